@@ -1,0 +1,146 @@
+"""KKT conditions for any declaration.
+
+A subgradient of P is a dual solution of the cones that define P. The check takes one from the
+candidate's witness, or finds the best one by a proximal step, and then verifies it against the
+data. The values of P and of the constraints come from the declaration itself.
+"""
+
+from __future__ import annotations
+
+import math
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from cvxpy.constraints import Equality
+
+from convexreg.checks.certificate import LOOSE, TOLERANCE, Balance, Bound, Certificate, Residual
+from convexreg.declarations import expressions
+from convexreg.declarations.inputs import Array
+from convexreg.declarations.problem import Problem
+from convexreg.declarations.records import Candidate, Strength
+from convexreg.solvers import limits, loss_blocks, refine
+from convexreg.solvers.cones import SOC
+from convexreg.solvers.frame import Frame, sizes
+from convexreg.solvers.program import Block, Point, stack
+
+TINY = 1e-300
+
+
+def certify(problem: Problem, candidate: Candidate, strength: Strength) -> Certificate:
+    coef, witness, p = candidate.coef, candidate.witness, problem.data.p
+    here, size = np.append(coef, candidate.level), sizes(problem, coef=coef)
+    if witness is not None:
+        stated = witness.frame.strength
+    else:
+        stated = strength if candidate.lam is None or not strength.ball else Strength(False, candidate.lam)
+    if stated == (False, math.inf):
+        limits.lowest(problem)
+    frame = Frame.near(problem, stated, size, coef)
+
+    if problem.smooth:
+        at = loss_blocks.local(problem, here)
+        loss, pull = Block(at.gradient), loss_blocks.term_sizes(problem, at)
+    else:
+        loss, pull = loss_blocks.conic(problem), loss_blocks.units(problem).pull
+    program = frame.program(loss, pull)
+    block = program.block
+    if witness is not None and frame.matches(witness.frame):
+        found: Point = witness.point
+    elif problem.smooth:
+        found = frame.proximal_step(at)
+    else:
+        nearby = loss_blocks.proximal(here, pull / loss_blocks.units(problem).size)
+        found = refine.settle(replace(program, block=stack([block, nearby], p + 1)))
+    x, z = np.concatenate([here, found.x[p + 1 : len(block.c)]]), found.z[: len(block.b)]
+    scales = program.scales(x, z)
+    F = program.residuals(x, z, scales)
+    tolerance = TOLERANCE if block.cones.kind.max(initial=0) <= SOC else LOOSE
+    lam = frame.lam(found) if strength.ball else strength.value
+
+    forces, row, column = [], 0, p + 1
+    for part in (frame.weighted, frame.constraints, loss):
+        own, rows = np.r_[: p + 1, column : column + len(part.c) - p - 1], slice(row, row + len(part.b))
+        forces.append((part.gradient(x[own]) + part.A.T.times(z[rows], len(own)))[:p])
+        row, column = rows.stop, column + len(part.c) - p - 1
+    count = sum(c.size for c in problem.trees.constraints)
+    bounds = _bounds(problem, coef, frame.constraints.bounds.T.times(z[len(frame.penalty.b) :], count))
+
+    # Each inequality's slack and multiplier, as shares of their natural sizes.
+    P, energy = problem.trees.penalty, float((scales.column * scales.x)[: p + 1].max())
+    value, shares, outside = problem.penalty_at(coef), [], []
+    if strength.ball or lam == math.inf:
+        t = strength.value if strength.ball else limits.lowest(problem).value
+        scale = float(expressions.sensitivity(P, coef, size[:p])) + TINY
+        shares.append(((t - value) / scale, lam * scale / energy))
+    for constraint, bound in zip(problem.trees.constraints, bounds, strict=True):
+        scale = expressions.sensitivity(constraint.expr, coef, size[:p]) + TINY
+        scale = scale + sum(np.abs(expressions.evaluate(side, coef)) for side in constraint.args)
+        if isinstance(constraint, Equality):
+            outside.append(np.abs(bound.slack / scale))
+        else:
+            shares.append((bound.slack / scale, bound.multiplier * scale / energy))
+    outside += [-room for room, _ in shares] + [0.0 if math.isfinite(value) else math.inf]
+
+    # The gap: complementarity, and any difference between the cones' objective and the true one.
+    charge = lam * value if 0 < lam < math.inf else 0.0
+    loss_value = problem.loss_at(coef, candidate.level)
+    stated_value = (0.0 if stated.ball else charge) + (at.gradient @ here if problem.smooth else loss_value)
+    gap = abs(stated_value - block.objective(x)) + abs(block.slack(x) @ z) + abs((F.stationarity * scales.column) @ x)
+    spare = 4 * tolerance * (scales.column @ scales.x + scales.row @ np.abs(z) + abs(block.offset))
+    objective = abs(loss_value) + abs(charge) + tolerance * spare + TINY
+
+    touched = np.zeros(len(x))
+    np.maximum.at(touched, block.A.col, np.abs(F.cone)[block.A.row])
+    outward = block.cones.project(z / scales.z).z - z / scales.z
+    return Certificate(
+        Residual(F.largest, tolerance),
+        Residual(_largest(outside), tolerance),
+        Residual(_largest([np.abs(outward)]), tolerance),
+        Residual(_largest([np.minimum(room, push) for room, push in shares]), tolerance),
+        Residual(gap / objective, tolerance + spare / objective),
+        lam,
+        coef,
+        Balance(forces[2], forces[0], forces[1], scales.column[:p], np.maximum(np.abs(F.stationarity), touched / 2)[:p]),
+        bounds,
+        problem.data.labels,
+        candidate.error,
+        float(abs(F.stationarity[p])),
+    )
+
+
+def _largest(parts: list[Any]) -> float:
+    return float(np.max([np.max(part, initial=0.0) for part in parts], initial=0.0))
+
+
+def _bounds(problem: Problem, coef: Array, multipliers: Array) -> tuple[Bound, ...]:
+    bounds, first = [], 0
+    for index, constraint in enumerate(problem.trees.constraints):
+        multiplier = multipliers[first : first + constraint.size].reshape(constraint.shape, order="F")
+        slack = 0.0 - expressions.evaluate(constraint.expr, coef)
+        bounds.append(Bound(f"constraint {index}", multiplier[()], slack[()]))
+        first += constraint.size
+    return tuple(bounds)
+
+
+def best_level(problem: Problem, coef: Array) -> float:
+    """The level that minimises the loss for these coefficients."""
+    if problem.squared or not problem.data.intercept:
+        return 0.0
+    here = np.append(coef, 0.0)
+    if not problem.smooth:
+        frame = Frame(problem, Strength(False, 0.0), sizes(problem, coef=coef), Block(0 * here), Block(0 * here))
+        program = frame.program(loss_blocks.conic(problem))
+        return float(refine.settle(program.fixing(np.arange(len(here)) < len(coef), here)).x[len(coef)])
+    from scipy.optimize import brentq
+
+    (y, w), eta = problem.data.observed, problem.eta(coef, 0.0)
+    reach = np.abs(eta).max() + 200
+
+    def slope(level: float) -> float:
+        with np.errstate(over="ignore"):
+            return float(np.arcsinh(min(w @ problem.loss.derivatives(eta + level, y)[0], 1e300)))  # type: ignore[attr-defined]
+
+    if slope(-reach) * slope(reach) >= 0:  # one class only, so no level is best
+        return 0.0
+    return float(brentq(slope, -reach, reach, xtol=1e-17, rtol=1e-15, maxiter=500))

@@ -1,0 +1,61 @@
+"""Known structure: optional extras on a declaration, which open the faster routes."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from convexreg.declarations.inputs import Array
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class Separable:
+    """`declare`, known to equal  r sum v_j |b_j| + (1 - r) sum u_j b_j^2;  None is all ones."""
+
+    declare: Callable[[Any], Any]
+    r: Any
+    v: Array | None = None
+    u: Array | None = None
+
+    def __call__(self, beta: Any) -> Any:
+        return self.declare(beta)
+
+
+def nonnegative(beta: Any) -> list[Any]:
+    """beta >= 0, as `constraints=`. The lasso's own routes know this one."""
+    return [beta >= 0]
+
+
+class Elastic(NamedTuple):
+    """Least squares with  P = sum l1_j |b_j| + l2_j b_j^2  in the caller's units."""
+
+    l1: Array
+    l2: Array
+    nonneg: bool
+
+    def value(self, coefs: Array) -> Any:
+        return abs(coefs) @ self.l1 + (coefs * coefs) @ self.l2
+
+    def take(self, columns: Array) -> Elastic:
+        return Elastic(self.l1[columns], self.l2[columns], self.nonneg)
+
+    @property
+    def penalised(self) -> Array:
+        return self.l1 + self.l2 > 0
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class Smooth:
+    """A loss `declare` whose first two derivatives in eta are known, as is its inverse link.
+
+    `escapes(y)` is +1 or -1 where a row's loss falls for ever as eta moves that way, else 0.
+    """
+
+    declare: Callable[[Any, Array], Any]
+    derivatives: Callable[[Array, Array], tuple[Array, Array]]
+    mean: Callable[[Array], Array]
+    escapes: Callable[[Array], Array]
+
+    def __call__(self, eta: Any, y: Array) -> Any:
+        return self.declare(eta, y)

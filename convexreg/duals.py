@@ -1,0 +1,194 @@
+"""Multipliers and the KKT conditions.
+
+The Lagrangian is  loss + lam (P - t) + sum mu (lhs - rhs),  with each constraint read as
+lhs <= rhs or lhs == rhs. The ball's multiplier is therefore the penalty form's `lam`.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from convexreg import checks, routing
+from convexreg.checks.certificate import Bound, Certificate
+from convexreg.checks.general import best_level
+from convexreg.declarations import inputs
+from convexreg.declarations.inputs import Array
+from convexreg.declarations.records import Candidate
+from convexreg.errors import InputError
+from convexreg.fit import Fit
+from convexreg.model import Model
+from convexreg.report import Report, Table, number
+from convexreg.solvers import limits
+
+__all__ = ["gamma", "kkt", "lambda_interval", "lambda_max", "lambda_to_t", "multipliers", "t_to_lambda"]
+
+
+def candidate(model: Model, coef: Any, intercept: Any) -> Candidate:
+    """Somebody's coefficients, with the best intercept for them unless one is given."""
+    problem = model.problem
+    coef = inputs.vector(coef, "coef", problem.data.p)
+    if intercept is None:
+        return Candidate(coef, None, "given", best_level(problem, coef))
+    intercept = inputs.scalar(intercept, "intercept", -1e300, 1e300)
+    if not model.intercept and intercept != 0:
+        raise InputError(f"The model has no intercept, but intercept={intercept:g} was given.")
+    level = intercept - problem.intercept_of(coef, 0.0)
+    # An intercept in the caller's units cannot hold the level's last digits beside large means.
+    rounding = 8 * inputs.EPS * (abs(intercept) + np.abs(coef) @ np.abs(problem.data.x_mean.value))
+    best = best_level(problem, coef) if rounding > 1e-14 * abs(level) else level
+    return Candidate(coef, None, "given", best if abs(level - best) <= rounding else level)
+
+
+def kkt(model: Model, coef: Any, *, intercept: Any = None, lam: Any = None, t: Any = None) -> Certificate:
+    """0 in gradient + lam dP(coef) + constraint normals, with feasibility, slackness and the gap.
+
+    Judges any coefficients, against the whole subdifferential. In the ball form it finds the
+    multiplier that suits them best. Without `intercept`, the best one for `coef` is taken.
+    """
+    strength, given, problem = model.strength(lam, t), candidate(model, coef, intercept), model.problem
+    if not problem.elastic and strength.ball:
+        stated = routing.restated(problem, strength)
+        if stated != strength:
+            given = given._replace(lam=model.lambda_max if stated == routing.FLOOR else 0.0)
+    with np.errstate(all="ignore"):
+        certificate = checks.certify(problem, given, strength)
+    if problem.elastic or given.lam is not None or not (strength.ball and certificate.ok):
+        return certificate
+    return routing.with_least_multiplier(problem, routing.Answer(given, certificate), strength).certificate
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Multipliers(Report):
+    """gradient + lam subgradient + constraint forces = 0, and each multiplier beside its slack."""
+
+    fit: Fit
+    lam: float
+    ball: Bound
+    constraints: tuple[Bound, ...]
+    gradient: Array
+    subgradient: Array  # of P, in the caller's units; NaN where lam is 0 or infinite
+
+    def _parts(self) -> Iterator[str | Table]:
+        fit, balance = self.fit, self.fit.certificate.balance
+        header = ["column", "coef", "gradient", "subgradient", "lam x subgradient"]
+        columns = [fit.model.names, fit.coef, self.gradient, self.subgradient, balance.penalty]
+        if self.constraints:
+            header, columns = [*header, "constraints"], [*columns, balance.constraints]
+        total = [f"{v:.1e}" for v in balance.gradient + balance.penalty + balance.constraints + 0.0]
+        yield f"Stationarity at lam = {number(self.lam)}: each line sums to zero."
+        if fit.model.standardize:
+            scale = fit.model.problem.scale
+            columns[2:] = [column / scale for column in columns[2:]]
+            total = [f"{v:.1e}" for v in np.sum([columns[2], *columns[4:]], axis=0) + 0.0]
+            yield "Gradients are shown for the standardised columns, which the penalty sees."
+        order = np.argsort(fit.coef == 0, kind="stable") if len(fit.coef) > 40 else range(len(fit.coef))
+        yield Table([*header, "sum"], [[column[j] for column in (*columns, total)] for j in order])
+        yield "Complementary slackness: each product is zero."
+        rows = [
+            (bound.name + (f" {list(at)}" if at else ""), *(float(np.asarray(v)[at]) for v in (*bound[1:], bound.product)))
+            for bound in (self.ball, *self.constraints)
+            for at in np.ndindex(np.shape(bound.slack))
+        ]
+        yield Table(("constraint", "multiplier", "slack", "product"), rows)
+
+
+def multipliers(fit: Fit) -> Multipliers:
+    """lam (t - P) = 0 and mu (rhs - lhs) = 0: the multipliers of a fit, with its subgradient."""
+    balance, lam = fit.certificate.balance, fit.lam
+    slack = fit.strength.value - fit.t if fit.strength.ball else 0.0
+    subgradient = balance.penalty / lam if 0 < lam < math.inf else np.full(len(fit.coef), np.nan)
+    ball = Bound("P(beta) <= t", lam, slack)
+    return Multipliers(fit, lam, ball, fit.certificate.constraints, balance.gradient, subgradient)
+
+
+class Gamma(float):
+    """A number that also says what it measures, in `meaning`."""
+
+    meaning: str
+
+    @property
+    def value(self) -> float:
+        return float(self)
+
+    def __str__(self) -> str:
+        return f"gamma = {self:.10g} ({self.meaning})"
+
+
+def gamma(fit: Fit) -> Gamma:
+    """lam / 2c for the lasso and lam / c for ridge, where X'WX = cI on the columns that P sees.
+
+    For other designs the lasso's gamma = lam / 2 is the bound on the correlations |x_j'Wr|.
+    """
+    P = fit.model.problem.elastic
+    if P is None or P.l1.any() == P.l2.any():
+        raise InputError("gamma is defined for the lasso and for ridge, with squared loss.")
+    c, lasso = orthogonal_scale(fit.model), P.l1.any()
+    if c is None and not lasso:
+        raise InputError("Ridge shrinks by one factor 1 / (1 + gamma) only where X'WX = cI.")
+    result = Gamma(fit.lam / (2 if lasso else 1) / (c or 1))
+    result.meaning = (
+        "the bound on the correlations |x_j'Wr|; X'WX is not cI, so it is no soft threshold"
+        if c is None
+        else "the soft threshold"
+        if lasso
+        else "ridge shrinks by 1 / (1 + gamma)"
+    )
+    return result
+
+
+def orthogonal_scale(model: Model) -> float | None:
+    """c, if X'WX = cI for the centred columns that the penalty sees."""
+    data, scale = model.problem.data, model.problem.scale
+    squares = (data.norms / scale) ** 2
+    c = float(squares.mean())
+    if data.p > data.n or c == 0 or np.abs(squares - c).max() > 1e-12 * c:
+        return None
+    return c if np.abs(data.gram / scale / scale[:, None] - c * np.eye(data.p)).max() <= 1e-12 * c else None
+
+
+def _mapped(values: Any, convert: Callable[[Array], Array]) -> Any:
+    array = inputs.floats(values, "The strength")
+    result = np.array(convert(array.ravel())).reshape(array.shape) if array.size else array
+    return result if result.ndim else float(result)
+
+
+def t_to_lambda(model: Model, t: Any) -> Any:
+    """lam(t), the ball's smallest multiplier, for a number or an array."""
+    return _mapped(t, lambda ts: model.path(ts=ts).lams)
+
+
+def lambda_to_t(model: Model, lam: Any) -> Any:
+    """t(lam) = P(penalised fit), for a number or an array."""
+    return _mapped(lam, lambda lams: model.path(lams).ts)
+
+
+class Interval(NamedTuple):
+    low: float
+    high: float
+
+
+def lambda_interval(model: Model, t: Any) -> Interval:
+    """{lam : the fit of radius t solves the penalty form}: every valid multiplier of the ball."""
+    fit, problem = model.solve(t=t), model.problem
+    if fit.strength.value <= routing.least_penalty(problem):
+        return Interval(fit.lam, math.inf)
+    if problem.elastic:  # P falls strictly with lam until it is zero
+        return Interval(fit.lam, fit.lam)
+    slack = fit.lam == 0 and fit.t < fit.strength.value - 1e-12 * abs(fit.t)
+    if slack or routing.has_one_multiplier(problem, fit.coef):
+        return Interval(fit.lam, fit.lam)
+    high = limits.interval(problem, fit.coef, fit.level)[1]
+    return Interval(fit.lam, high if high > fit.lam * (1 + 1e-9) else fit.lam)
+
+
+def lambda_max(model: Model) -> float:
+    """The least lam at which P is as small as the constraints allow; inf where there is none.
+
+    For the lasso it is max_j |2 x_j'W(y - mean y)|, and ridge has none.
+    """
+    return model.lambda_max

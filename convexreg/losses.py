@@ -1,0 +1,114 @@
+"""Losses: functions of the linear predictor `eta` and the response `y`, one entry a row.
+
+None carries a factor 1/2 or 1/n.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import cvxpy as cp
+import numpy as np
+from scipy.special import expit
+
+from convexreg.declarations import inputs
+from convexreg.declarations.expressions import evaluate
+from convexreg.declarations.inputs import Array
+from convexreg.declarations.structure import Smooth
+from convexreg.errors import InputError
+
+Loss = Callable[[Any, Array], Any]
+__all__ = ["hinge", "huber", "logistic", "poisson", "quantile", "square_root", "squared"]
+
+
+def squared(eta: Any, y: Array) -> Any:
+    """(y - eta)^2"""
+    return cp.square(y - eta)
+
+
+def square_root(eta: Any, y: Array) -> Any:
+    """sqrt(sum_i w_i (y_i - eta_i)^2), one number for all rows."""
+    return cp.norm2(y - eta)
+
+
+def huber(M: float) -> Loss:
+    """r^2 where |r| <= M, and 2 M |r| - M^2 beyond, with r = y - eta."""
+    if not 0 < inputs.scalar(M, "M") < np.inf:
+        raise InputError(f"M must be positive and finite; it is {M}.")
+    return partial(_huber, float(M))
+
+
+def _huber(M: float, eta: Any, y: Array) -> Any:
+    return cp.huber(y - eta, M)
+
+
+def quantile(tau: float) -> Loss:
+    """max(tau r, (tau - 1) r), with r = y - eta."""
+    if inputs.scalar(tau, "tau", 0, 1) in (0, 1):
+        raise InputError(f"tau must lie strictly between 0 and 1; it is {tau}.")
+    return partial(_quantile, float(tau))
+
+
+def _quantile(tau: float, eta: Any, y: Array) -> Any:
+    return cp.maximum(tau * (y - eta), (tau - 1) * (y - eta))
+
+
+def hinge(eta: Any, y: Array) -> Any:
+    """max(0, 1 - y eta), with y in {-1, 1}; the labels {0, 1} mean the same."""
+    _require(np.isin(y, (-1, 1) if y.min() < 0 else (0, 1)), y, "hinge", "in {0, 1} or {-1, 1}")
+    return cp.pos(1 - cp.multiply(np.where(y > 0, 1.0, -1.0), eta))
+
+
+def _logistic(eta: Any, y: Array) -> Any:
+    _require(np.isin(y, (0, 1)), y, "logistic", "in {0, 1}")
+    return cp.logistic(cp.multiply(1 - 2 * y, eta))
+
+
+def _logistic_derivatives(eta: Array, y: Array) -> tuple[Array, Array]:
+    sign = 1 - 2 * y  # expit(eta) - y would round to 0 for a confident row
+    return sign * expit(sign * eta), expit(eta) * expit(-eta)
+
+
+def _logistic_escapes(y: Array) -> Array:
+    return 2 * y - 1
+
+
+def _poisson(eta: Any, y: Array) -> Any:
+    _require(y >= 0, y, "Poisson", ">= 0")
+    return cp.exp(eta) - cp.multiply(y, eta)
+
+
+def _poisson_derivatives(eta: Array, y: Array) -> tuple[Array, Array]:
+    return np.exp(eta) - y, np.exp(eta)
+
+
+def _poisson_escapes(y: Array) -> Array:
+    return -1.0 * (y == 0)
+
+
+logistic = Smooth(_logistic, _logistic_derivatives, expit, _logistic_escapes)
+"""log(1 + exp(eta)) - y eta, with y in {0, 1}."""
+poisson = Smooth(_poisson, _poisson_derivatives, np.exp, _poisson_escapes)
+"""exp(eta) - y eta, with y >= 0."""
+
+
+def _require(valid: Array, y: Array, loss: str, rule: str) -> None:
+    if not valid.all():
+        raise InputError(f"The {loss} loss needs y {rule}, but y holds {y[~valid][0]:g}.")
+
+
+def of_residual(loss: Loss, y: Array) -> bool:
+    """Whether a loss depends on y - eta alone, so that y may be centred."""
+    if isinstance(loss, Smooth) or loss is hinge:
+        return False
+    if loss in (squared, square_root) or getattr(loss, "func", None) in (_huber, _quantile):
+        return True
+    eta, centred = cp.Variable(len(y)), y - y.mean()
+    probe = (np.abs(centred).max() or 1.0) * np.cos(2.4 * np.arange(len(y)))
+    try:
+        moved = evaluate(loss(eta, centred), probe) if loss(eta, centred).is_convex() else np.nan
+    except Exception:  # a loss may refuse a y that is not the caller's
+        return False
+    return bool(np.allclose(moved, evaluate(loss(eta, y), probe + y.mean()), rtol=1e-7, atol=0))

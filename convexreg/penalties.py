@@ -1,0 +1,158 @@
+"""Penalties: functions from the coefficients `beta` to a scalar cvxpy expression.
+
+`l1` and `l2_squared` are penalties as they stand; the others take options and return one.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import cvxpy as cp
+import numpy as np
+import scipy.sparse as sp
+
+from convexreg.declarations import inputs
+from convexreg.declarations.inputs import Array
+from convexreg.declarations.structure import Separable, nonnegative
+from convexreg.errors import InputError
+
+Penalty = Callable[[Any], Any]
+__all__ = [
+    "difference",
+    "elastic_net",
+    "fused",
+    "generalized",
+    "group",
+    "l1",
+    "l2_squared",
+    "nonnegative",
+    "slope",
+    "sparse_group",
+    "weighted_l1",
+    "weighted_l2_squared",
+]
+
+
+def _l1(v: Array | None, beta: Any) -> Any:
+    return cp.norm1(beta) if v is None else _sized(v, beta, "penalty_weights") @ cp.abs(beta)
+
+
+def _l2_squared(u: Array | None, beta: Any) -> Any:
+    root = None if u is None else np.sqrt(_sized(u, beta, "penalty_weights"))
+    return cp.sum_squares(beta if root is None else cp.multiply(root, beta))
+
+
+def _mix(r: float, first: Penalty, second: Penalty, beta: Any) -> Any:
+    if r in (0, 1):
+        return first(beta) if r else second(beta)
+    return r * first(beta) + (1 - r) * second(beta)
+
+
+def _sized(array: Array, beta: Any, label: str) -> Array:
+    return inputs.vector(array, label, beta.size)
+
+
+def elastic_net(l1_ratio: float = 0.5, l1_weights: Any = None, l2_weights: Any = None) -> Penalty:
+    """r sum_j v_j |beta_j| + (1 - r) sum_j u_j beta_j^2, with r = l1_ratio."""
+    r = inputs.scalar(l1_ratio, "l1_ratio", 0, 1)
+    v, u = (
+        None if w is None else inputs.weights(w, "penalty_weights") for w in (l1_weights, l2_weights)
+    )
+    return Separable(partial(_mix, r, partial(_l1, v), partial(_l2_squared, u)), l1_ratio, v, u)
+
+
+def weighted_l1(weights: Any = None) -> Penalty:
+    """sum_j v_j |beta_j|"""
+    return elastic_net(1, l1_weights=weights)
+
+
+def weighted_l2_squared(weights: Any = None) -> Penalty:
+    """sum_j u_j beta_j^2"""
+    return elastic_net(0, l2_weights=weights)
+
+
+l1 = weighted_l1()
+"""sum_j |beta_j|"""
+l2_squared = weighted_l2_squared()
+"""sum_j beta_j^2"""
+
+
+def group(groups: Any, weights: Any = None) -> Penalty:
+    """sum_g v_g |beta_g|_2, with v_g = sqrt(size of g) by default.
+
+    `groups` is one label a column (weights follow the sorted labels), or lists of column
+    numbers, which may overlap.
+    """
+    labelled = all(np.ndim(g) == 0 for g in groups)
+    if labelled:
+        codes = np.unique(np.asarray(groups), return_inverse=True)[1]
+        members = np.split(np.argsort(codes, kind="stable"), np.cumsum(np.bincount(codes))[:-1])
+    else:
+        members = [np.array(g) for g in groups]
+    if any(m.dtype.kind not in "iu" or m.ndim != 1 or not len(m) for m in members):
+        raise InputError("groups must be one label a column, or lists of column numbers.")
+    v = np.sqrt([len(m) for m in members])
+    v = v if weights is None else inputs.weights(weights, "group_weights", len(v), "groups")
+    return partial(_group, members, v, len(groups) if labelled else None)
+
+
+def _group(members: list[Array], v: Array, p: int | None, beta: Any) -> Any:
+    if p not in (None, beta.size) or any(m.min() < 0 or m.max() >= beta.size for m in members):
+        raise InputError(f"groups does not match the {beta.size} columns of X.")
+    sizes, terms = np.array([len(m) for m in members]), []
+    for size in np.unique(sizes):  # one atom for all groups of a size compiles far sooner
+        same = np.flatnonzero(sizes == size)
+        columns = np.concatenate([members[g] for g in same])
+        block = cp.reshape(beta[columns], (int(size), len(same)), order="F")
+        terms.append(v[same] @ cp.norm(block, 2, axis=0))
+    return sum(terms[1:], terms[0])
+
+
+def sparse_group(groups: Any, l1_ratio: float = 0.5, weights: Any = None) -> Penalty:
+    """r sum_j |beta_j| + (1 - r) sum_g v_g |beta_g|_2, with r = l1_ratio."""
+    return partial(_mix, inputs.scalar(l1_ratio, "l1_ratio", 0, 1), l1, group(groups, weights))
+
+
+def difference(order: int = 1) -> Penalty:
+    """|diff(beta, order)|_1: total variation at order 1, kinks at order 2."""
+    if inputs.scalar(order, "The order of the differences", 1) % 1:
+        raise InputError(f"The order must be a whole number; it is {order}.")
+    return partial(_difference, int(order))
+
+
+def _difference(order: int, beta: Any) -> Any:
+    if beta.size <= order:
+        raise InputError(f"Differences of order {order} need more than {order} columns.")
+    return cp.norm1(cp.diff(beta, order))
+
+
+def fused(l1_ratio: float = 0.0) -> Penalty:
+    """r sum_j |beta_j| + (1 - r) sum_j |beta_j - beta_{j-1}|, with r = l1_ratio."""
+    return partial(_mix, inputs.scalar(l1_ratio, "l1_ratio", 0, 1), l1, difference(1))
+
+
+def generalized(D: Any) -> Penalty:
+    """|D beta|_1"""
+    D = inputs.matrix(D if sp.issparse(D) else np.atleast_2d(D), "D")
+    inputs.require_finite(D, "D")
+    return partial(_generalized, D)
+
+
+def _generalized(D: Any, beta: Any) -> Any:
+    if D.shape[1] != beta.size:
+        raise InputError(f"D has {D.shape[1]} columns, but X has {beta.size}.")
+    return cp.norm1(D @ beta)
+
+
+def slope(weights: Any) -> Penalty:
+    """sum_j v_j |beta|_(j), where |beta|_(1) >= |beta|_(2) >= ... and v does not increase."""
+    v = inputs.weights(weights, "The SLOPE weights")
+    if (np.diff(v) > 0).any():
+        raise InputError("The SLOPE weights must not increase, or the penalty is not convex.")
+    return partial(_slope, v)
+
+
+def _slope(v: Array, beta: Any) -> Any:
+    return cp.dotsort(cp.abs(beta), _sized(v, beta, "The SLOPE weights"))

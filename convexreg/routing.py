@@ -1,0 +1,236 @@
+"""Choose a route, certify what comes back, and move to a stronger route if that fails."""
+
+from __future__ import annotations
+
+import math
+import warnings
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+import cvxpy as cp
+import numpy as np
+
+from convexreg import checks
+from convexreg.checks.certificate import DOUBTFUL, Certificate
+from convexreg.declarations import expressions
+from convexreg.declarations.problem import Problem
+from convexreg.declarations.records import Candidate, Strength
+from convexreg.declarations.structure import Smooth
+from convexreg.errors import AccuracyWarning, InfeasibleError, InputError, TooLargeError, UnboundedError
+from convexreg.solvers import conic, limits, reference
+from convexreg.solvers.backends import CannotTake
+from convexreg.solvers.frame import Witness
+from convexreg.solvers.ridge import Spectrum
+
+UNPENALISED, FLOOR = Strength(False, 0.0), Strength(False, math.inf)
+
+
+class Answer(NamedTuple):
+    candidate: Candidate
+    certificate: Certificate
+
+
+def solver_name(solver: str) -> str:
+    name = str(solver)
+    if name.lower() in ("auto", "reference", "exact"):
+        return name.lower()
+    if name.upper() == "CLARABEL" or name.upper() in installed():
+        return name.upper()
+    hint = ' Install it with: pip install ecos.' if name.upper() == "ECOS" else ""
+    choices = ", ".join(["auto", "reference", "exact", *installed()])
+    raise InputError(f"Unknown solver {solver!r}; the choices are {choices}.{hint}")
+
+
+def installed() -> list[str]:
+    return list(cp.reductions.solvers.defines.INSTALLED_SOLVERS)
+
+
+def solve(
+    problem: Problem, strength: Strength, solver: str = "auto", refine: bool = True, warm: Witness | None = None
+) -> Answer | None:
+    """The first certified answer; failing that the best one, or None if no route gave any."""
+    if solver in ("reference", "exact") and not problem.elastic:
+        raise CannotTake(
+            f"The {solver} route takes least squares, ridge, the lasso and the elastic net. "
+            'Use solver="CLARABEL", or leave the choice to solver="auto".'
+        )
+    if not refine:
+        if solver == "auto":
+            solver = "CLARABEL"
+        if solver not in ("reference", "exact"):
+            stated = UNPENALISED if strength == (True, math.inf) or problem.penalty is None else strength
+            if stated == FLOOR:
+                limits.lowest(problem)
+            return choose(problem, strength, [conic.raw(problem, stated, solver)])
+    if problem.elastic and solver in ("auto", "reference", "exact"):
+        return choose(problem, strength, _structured(problem, strength, solver))
+    return _general(problem, strength, "CLARABEL" if solver == "auto" else solver, warm)
+
+
+def choose(problem: Problem, strength: Strength, candidates: Iterable[Candidate]) -> Answer | None:
+    best = None
+    for candidate in candidates:
+        with np.errstate(all="ignore"):
+            answer = Answer(candidate, checks.certify(problem, candidate, strength))
+        if answer.certificate.ok:
+            return answer
+        if best is None or not answer.certificate.worst >= best.certificate.worst:
+            best = answer
+    return best
+
+
+def in_doubt(problem: Problem, errors: np.ndarray, tied: np.ndarray, active: np.ndarray) -> np.ndarray:
+    """Whether exact arithmetic is worth its cost: always for a real doubt, and sooner if cheap."""
+    cheap = (active <= 30) & (problem.data.n * problem.data.p <= 20_000)
+    return ~(errors <= np.where(cheap, 1e-11, 1e-8)) | (tied & (active <= 60) & (problem.data.n * problem.data.p <= 200_000))
+
+
+def _structured(problem: Problem, strength: Strength, solver: str) -> Iterator[Candidate]:
+    """The reference route, then exact arithmetic, then cones."""
+    P = problem.elastic
+    assert P is not None
+    first = _reference(problem, strength)
+    doubted = in_doubt(problem, np.array(first.error), np.array(first.tied), np.array(np.count_nonzero(first.coef)))
+    # Where many fits have no penalty to pay, the active-set method finds the least l1 only.
+    settled = not (first.tied and first.lam == 0 and P.l2.any() and (P.l1.any() or P.nonneg))
+    if solver == "reference" or (solver == "auto" and settled and not doubted):
+        yield _warned(first)
+    if solver == "reference":
+        return
+    from convexreg.solvers import rational
+
+    try:
+        if problem.data.kept is not None or solver == "exact":
+            yield rational.solve(problem, strength, first)
+    except TooLargeError:
+        if solver == "exact":
+            raise
+    if solver == "auto":
+        if doubted and settled:
+            yield _warned(first)
+        if not P.l1.any() and not P.nonneg and problem.data.p <= 5000:
+            yield _warned(_active_set(problem, strength))  # Cholesky is blind to column scales
+        if answer := _general(problem, strength, "CLARABEL", None):
+            yield answer.candidate
+
+
+def _warned(candidate: Candidate) -> Candidate:
+    if candidate.error is not None and candidate.error > 10 * DOUBTFUL:
+        message = f"X is so ill-conditioned that the coefficients may be off by {candidate.error:.0e}"
+        warnings.warn(f"{message} of their size, though the fit is optimal.", AccuracyWarning, 7)
+    return candidate
+
+
+def spectrum(problem: Problem) -> Spectrum | None:
+    """The SVD, where the problem is ridge or least squares and X is fit for one."""
+    P, design = problem.elastic, problem.data.design
+    if P is None or P.l1.any() or P.nonneg or (design.sparse and math.prod(design.shape) > 1e7):
+        return None
+    if "spectrum" not in problem.cache:
+        problem.cache["spectrum"] = Spectrum(problem.data, P.l2)
+    return problem.cache["spectrum"]
+
+
+def _reference(problem: Problem, strength: Strength) -> Candidate:
+    assert problem.elastic is not None
+    if strength.value == (0 if strength.ball else math.inf) and problem.elastic.penalised.any():
+        return reference.floor(problem.data, problem.elastic)
+    if strength.value == math.inf:
+        strength = UNPENALISED
+    svd = spectrum(problem)
+    return svd.solve(strength) if svd else _active_set(problem, strength)
+
+
+def _active_set(problem: Problem, strength: Strength) -> Candidate:
+    data, P, values = problem.data, problem.elastic, np.array([strength.value])
+    assert P is not None
+    if strength.ball and P.penalised.any():
+        return next(reference.at_radii(data, P, values))
+    return reference.at_lams(data, P, np.zeros(1) if strength.ball else values).candidate(0)
+
+
+def _general(problem: Problem, strength: Strength, solver: str, warm: Witness | None) -> Answer | None:
+    """The conic route, with the ends of the path and the causes of failure told apart."""
+    stated = restated(problem, strength)
+    answer = choose(problem, stated, _watched(problem, stated, conic.candidates(problem, stated, solver, warm)))
+    if answer is None or not answer.certificate.ok:
+        limits.require_feasible(problem)
+        limits.require_bounded(problem, stated)
+        return answer
+    if problem.penalty is None or (answer.certificate.lam > 0 and not strength.ball):
+        return answer
+    if answer.certificate.lam > 0:
+        return with_least_multiplier(problem, answer, strength)
+    fit = limits.least_penalised(problem, answer.candidate)
+    if stated == strength and fit is answer.candidate:
+        return answer
+    return choose(problem, strength, [fit._replace(lam=0.0), answer.candidate])
+
+
+def with_least_multiplier(problem: Problem, answer: Answer, strength: Strength) -> Answer:
+    """A certified answer in the ball form, with the smallest of its valid multipliers."""
+    fit, lam = answer.candidate, answer.certificate.lam
+    if lam == 0 or (lam < math.inf and has_one_multiplier(problem, fit.coef)):
+        return answer
+    least = limits.interval(problem, fit.coef, fit.level, upper=False)[0]
+    if not least < lam * (1 - 1e-9):
+        return answer
+    fit = fit._replace(lam=least, witness=None)
+    return Answer(fit, checks.certify(problem, fit, strength))
+
+
+def restated(problem: Problem, strength: Strength) -> Strength:
+    """The same problem in a form that has a multiplier: a ball at the least P has no interior."""
+    if problem.penalty is None or strength == (True, math.inf):
+        return UNPENALISED
+    t, zero = strength.value, np.zeros(problem.data.p)
+    if strength != FLOOR and (not strength.ball or (t > problem.penalty_at(zero) and limits.zero_is_feasible(problem))):
+        return strength
+    limits.require_feasible(problem)
+    least = limits.lowest(problem).value
+    if strength == FLOOR and least == -math.inf:
+        raise UnboundedError("The penalty has no least value, so there is no fit at lam = inf.")
+    if strength == FLOOR or abs(t - least) <= 1e-13 * abs(t):
+        return FLOOR
+    if t < least:
+        raise InfeasibleError(f"t = {t:.10g} is below the penalty's least value, {least:.10g}.")
+    return strength
+
+
+def _watched(problem: Problem, strength: Strength, candidates: Iterable[Candidate]) -> Iterator[Candidate]:
+    """Far along a ray a fading gradient passes any tolerance, so look for the ray first."""
+    for count, fit in enumerate(candidates):
+        if count == 1:
+            limits.require_feasible(problem)
+        if isinstance(problem.loss, Smooth):
+            escapes = problem.loss.escapes(problem.data.observed[0])
+            if (escapes * problem.eta(fit.coef, fit.level)).max() > 18:
+                limits.require_separation_costs(problem, strength)
+        elif not problem.smooth and not problem.loss_tree.residual:
+            _require_no_descent(problem, strength, fit)
+        yield fit
+
+
+def _require_no_descent(problem: Problem, strength: Strength, fit: Candidate) -> None:
+    free = strength == UNPENALISED or problem.penalty_at(2 * fit.coef) <= problem.penalty_at(fit.coef)
+    near, far = (problem.loss_at(k * fit.coef, k * fit.level) for k in (1, 2))
+    if free and not problem.constraints and 0 <= far < 0.5 * near and problem.loss_at(0.9 * fit.coef, 0.9 * fit.level) < 1e3 * near:
+        raise UnboundedError("The problem has no minimum: the loss keeps falling as the coefficients grow.")
+
+
+def has_one_multiplier(problem: Problem, coef: np.ndarray) -> bool:
+    """True where the loss is smooth and P has a slope along the ray through the fit: then
+    stationarity along that ray fixes lam."""
+    if not problem.smooth or problem.constraints is not None or not coef.any():
+        return False
+    below, at, above = (problem.penalty_at(k * coef) for k in (1 - 1e-6, 1, 1 + 1e-6))
+    noise = 1e-15 * expressions.sensitivity(problem.trees.penalty, coef, np.abs(coef))
+    return bool(abs(above - 2 * at + below) + noise < 1e-5 * abs(above - below))
+
+
+def least_penalty(problem: Problem) -> float:
+    """The least P that the constraints allow."""
+    if problem.elastic or limits.plainly_zero(problem):
+        return 0.0
+    limits.require_feasible(problem)
+    return limits.lowest(problem).value

@@ -1,0 +1,1 @@
+"""Routes to an answer. None is trusted: `convexreg.checks` certifies what they return."""

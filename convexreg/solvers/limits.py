@@ -1,0 +1,233 @@
+"""The ends of a path for any penalty: the least P, the unpenalised fit, and the multiplier's range."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import replace
+
+import cvxpy as cp
+import numpy as np
+import scipy.sparse as sp
+from cvxpy.constraints import Equality
+
+from convexreg.declarations import expressions
+from convexreg.declarations.inputs import Array
+from convexreg.declarations.problem import Problem
+from convexreg.declarations.records import Candidate, Strength
+from convexreg.declarations.structure import Smooth
+from convexreg.errors import CertificationError, InfeasibleError, UnboundedError
+from convexreg.solvers import backends, loss_blocks, refine
+from convexreg.solvers.canonical import canonical
+from convexreg.solvers.cones import NONNEG, SOC, ZERO, Cones, joined
+from convexreg.solvers.frame import Frame, Lowest, compiled, pattern, sizes
+from convexreg.solvers.program import NOTHING, Block, Entries, Point, Program, stack
+
+UNIT = Strength(False, 1.0)
+
+
+def _minimum(block: Block, *guesses: Array) -> tuple[Point | None, Program]:
+    """Minimise a block that has no loss to set its scale. The point is None if it is unbounded."""
+    for size in guesses:
+        for _ in range(2):
+            program = Program.of(block, size, np.zeros(len(size)))
+            energy = np.max((np.abs(block.c) + block.Q.terms(program.size, len(block.c))) * program.size)
+            program = replace(program, pull=(energy or 1.0) / size)
+            answer = backends.solve(program)
+            if answer.unbounded:
+                return None, program
+            point = refine.newton(program, answer.point, 30)
+            found = np.abs(point.x[: len(size)])
+            if point.error <= 1e-9 and (found <= 1e3 * size).all():
+                return point, program
+            size = np.maximum(size, found)
+    return point, program
+
+
+def _guesses(problem: Problem) -> list[Array]:
+    natural = sizes(problem)
+    return [sizes(problem, (natural[:-1] * problem.scale).min()), natural, np.ones(len(natural))]
+
+
+def zero_is_feasible(problem: Problem) -> bool:
+    values = [(c, expressions.evaluate(c.expr, np.zeros(problem.data.p))) for c in problem.trees.constraints]
+    return all(np.all(v == 0 if isinstance(c, Equality) else v <= 0) for c, v in values)
+
+
+def require_feasible(problem: Problem) -> None:
+    """Raise if the least total violation of the constraints is clearly above zero."""
+    if "feasible" in problem.cache or zero_is_feasible(problem):
+        return
+    beta, _, constraints = problem.trees
+    misses = [cp.abs(c.expr) if isinstance(c, Equality) else cp.pos(c.expr) for c in constraints]
+    total = cp.sum([cp.sum(miss) for miss in misses])
+    start = float(expressions.evaluate(total, np.zeros(beta.size)))
+    guesses = [np.full(beta.size + 1, size) for size in (start if 0 < start < math.inf else 1.0, 1.0)]
+    point, _ = _minimum(canonical(beta, beta.size + 1, total), *guesses)
+    if point is not None and point.error <= 1e-9:
+        coef = point.x[: beta.size]
+        spread = np.full(beta.size, np.abs(coef).max())
+        for index, (c, miss) in enumerate(zip(constraints, misses, strict=True)):
+            if (expressions.evaluate(miss, coef) > 1e-9 * expressions.sensitivity(c.expr, coef, spread)).any():
+                raise InfeasibleError(
+                    f"The constraints cannot all be met: the nearest point breaks constraint "
+                    f"{index} by {expressions.evaluate(miss, coef).max():.6g}."
+                )
+    problem.cache["feasible"] = True
+
+
+def plainly_zero(problem: Problem) -> bool:
+    """Whether the least P is 0, at beta = 0."""
+    if "plainly zero" not in problem.cache:
+        vanishes = problem.trees.penalty.is_nonneg() and problem.penalty_at(np.zeros(problem.data.p)) == 0
+        problem.cache["plainly zero"] = vanishes and zero_is_feasible(problem)
+    return problem.cache["plainly zero"]
+
+
+def lowest(problem: Problem) -> Lowest:
+    """The least P under the constraints, and the block that holds beta to its minimisers."""
+    if "lowest" not in problem.cache:
+        beta, P, _ = problem.trees
+        guesses, zero = _guesses(problem), plainly_zero(problem)
+        near = pattern(guesses[0][:-1])
+        sharp = expressions.sharpened(P) if zero and not P.is_qpwa() else P
+        penalty = compiled(problem, "penalty", near) if sharp is P else canonical(beta, beta.size + 1, sharp)
+        point, program = _minimum(stack([penalty, compiled(problem, "constraints", near)], beta.size + 1), *guesses)
+        if point is None:
+            problem.cache["lowest"] = Lowest(-math.inf, None)
+        else:
+            x = np.where(np.abs(point.x) > 1e-14 * program.size, point.x, 0.0)[: len(penalty.c)]
+            x = 0 * x if zero and not penalty.b.any() else x
+            value = 0.0 if zero else problem.penalty_at(x[: beta.size])
+            s, rows = penalty.slack(x), slice(len(penalty.b))
+            z = (point.z / program.scales(point.x, point.z).z)[rows]
+            held = (penalty.cones.shared(np.abs(z)) > 1e-9) & (penalty.cones.shared(np.abs(s) / program.reach[rows]) > 1e-9)
+            face = penalty.on_rays(s, held)
+            problem.cache["lowest"] = Lowest(value, face.pinned(np.append(x, np.ones(len(face.c) - len(x)))))
+    return problem.cache["lowest"]
+
+
+def least_penalised(problem: Problem, fit: Candidate) -> Candidate:
+    """Among the fits with the loss of `fit`, the one of least P."""
+    data, shared = problem.data, problem.data.p + 1
+    point = np.append(fit.coef, fit.level)
+    loss = None if problem.smooth else loss_blocks.conic(problem)
+    if loss is not None and loss.cones.polyhedral:
+        same = loss.pinned(fit.witness.point.x[np.r_[:shared, shared - len(loss.c) : 0]])
+    else:  # the loss is strictly convex, so its minimisers share eta
+        X = (data.compressed[0] if problem.squared else data.design).dense() / np.where(data.norms > 0, data.norms, 1)
+        _, values, Vt = np.linalg.svd(X, full_matrices=False)
+        rows = Vt[values > 1e-13 * values[0]] * data.norms
+        if len(rows) == data.p:
+            return fit
+        A = Entries.dense(rows, np.arange(len(rows)), np.arange(data.p))
+        same = Block(np.zeros(shared), A=A, b=rows @ fit.coef, cones=Cones.scalars(ZERO, len(rows)))
+    frame = Frame.near(problem, UNIT, sizes(problem, coef=fit.coef), fit.coef)
+    best, program = _minimum(stack([frame.penalty, frame.constraints, same], shared), frame.size)
+    if best is None or best.error > 1e-9:
+        return fit
+    found = np.where(np.abs(best.x) > 1e-14 * program.size, best.x, 0.0)[:shared]
+    if not problem.penalty_at(found[:-1]) < problem.penalty_at(fit.coef) * (1 - 1e-12):
+        return fit
+    level = found[-1] if loss is not None and loss.cones.polyhedral else point[-1]
+    return fit._replace(coef=found[:-1], level=level, witness=None)
+
+
+def interval(problem: Problem, coef: Array, level: float, upper: bool = True) -> tuple[float, float]:
+    """The range of lam for which (coef, level) solves the penalty form.
+
+    Its ends are rates: the most loss that a unit of P can buy from this point, and the least
+    that giving up a unit must cost. Each is a linear problem over the tangent cone.
+    """
+    shared, here = problem.data.p + 1, np.append(coef, level)
+    frame = Frame.near(problem, UNIT, sizes(problem, coef=coef), coef)
+    loss = Block(loss_blocks.local(problem, here).gradient) if problem.smooth else loss_blocks.conic(problem)
+    # The blocks' own variables at this point, each in the scale of its own objective.
+    parts = []
+    for block in (frame.penalty, frame.constraints, loss):
+        x, z = np.zeros(len(block.c)), np.zeros(len(block.b))
+        program = Program.of(block, frame.size, np.zeros(shared))
+        if len(block.c) > shared:
+            energy = np.max((np.abs(block.c) + block.Q.terms(program.size, len(x))) * program.size)
+            pinned = replace(program, pull=(energy or 1.0) / frame.size).fixing(np.ones(shared, bool), here)
+            x, z, _ = refine.settle(pinned)
+        x = np.where(np.abs(x) > 1e-14 * program.size, x, 0.0)
+        x[:shared] = here
+        parts.append(_tangent(block, x, z, program.reach))
+    rate = np.flatnonzero(parts[0].c)
+    size, pull = _guesses(problem)[0], loss_blocks.units(problem).pull
+    ends = []
+    for direction in (1.0, -1.0)[: 1 + upper]:
+        reach = np.abs(parts[0].c * Program.of(parts[0], size, pull).size).max() or 1.0
+        row = Entries(np.zeros(len(rate), int), rate, parts[0].c[rate])
+        bound = Entries(np.zeros(1, int), np.zeros(1, int), np.ones(1))
+        A = Entries(*joined([row, parts[0].A._replace(row=parts[0].A.row + 1)]))
+        cones = Cones.product([Cones.scalars(NONNEG, 1), parts[0].cones])
+        budget = Block(0 * parts[0].c, NOTHING, A, np.append(direction * reach, parts[0].b), cones, 0.0, bound)
+        program = Program.of(stack([budget, *parts[1:]], shared), size, pull)
+        answer = backends.solve(program)
+        point = refine.newton(program, answer.point, 30)
+        settled = point.error <= 1e-11 and np.abs(point.x / program.size).max() < 1e10
+        if settled and (direction > 0 or point.z[0] * reach < 1e9 * (pull * size).max()):
+            ends.append(max(float(point.z[0]), 0.0))
+        elif answer.unbounded or direction < 0:
+            ends.append(math.inf)
+        else:
+            raise CertificationError("The range of the multiplier could not be settled.")
+    return ends[0], max(ends)
+
+
+def _tangent(block: Block, x: Array, z: Array, reach: Array) -> Block:
+    """The block's gradient at x, over the directions that its constraints allow from there."""
+    cones, s = block.cones, block.slack(x) / reach
+    apex = cones.shared(np.abs(s)) <= 1e-12
+    # A second-order cone's normal at s is s mirrored; for the other cones it is z.
+    touches = 2 * s[cones.starts] ** 2 <= (1 + 1e-11) * np.add.reduceat(s * s, cones.starts) if len(s) else s > 0
+    mirrored = np.where(cones.opens, s, -s) * touches[cones.number]
+    normal = np.where(cones.kind == SOC, mirrored, z * (cones.kind > SOC)) * ~apex
+    edge = cones.shared(np.abs(normal)) > 0
+    kept = np.flatnonzero(apex | (cones.kind == ZERO))
+    faces = int((edge & cones.opens).sum())
+    target = np.concatenate([np.arange(len(kept)), len(kept) + np.cumsum(cones.opens[edge]) - 1])
+    weights = np.concatenate([np.ones(len(kept)), normal[edge]])
+    mix = sp.csr_array((weights, (target, np.append(kept, np.flatnonzero(edge)))), shape=(len(kept) + faces, len(s)))
+    A = (mix @ sp.csr_array((block.A.value, (block.A.row, block.A.col)), shape=(len(s), len(x)))).tocoo()
+    entries = Entries(A.row.astype(int), A.col.astype(int), A.data).where(A.data != 0)
+    shape = Cones.product([cones.take(kept), Cones.scalars(NONNEG, faces)])
+    return Block(block.gradient(x), NOTHING, entries, np.zeros(len(shape.kind)), shape)
+
+
+def require_separation_costs(problem: Problem, strength: Strength) -> None:
+    """Raise if some ray lowers a logistic or Poisson loss for ever, at no cost in penalty."""
+    assert isinstance(problem.loss, Smooth)
+    shared, size = problem.data.p + 1, sizes(problem)
+    frame = Frame.near(problem, strength, size)
+    # Rows may only move the way in which their loss falls, and by at most 1.
+    link, side = loss_blocks.predictor(problem), problem.loss.escapes(problem.data.observed[0])
+    n, sign = len(side), np.where(side == 0, 1.0, side)
+    rows, eta = len(link.b) + np.arange(n), shared + np.arange(n)
+    A = Entries(*joined([link.A, (rows, eta, -sign), (rows + n, eta, sign)]))
+    b, c = np.concatenate([link.b, np.zeros(n), np.abs(side)]), link.c.copy()
+    c[eta] = -side
+    moves = Block(c, NOTHING, A, b, Cones.product([link.cones, Cones.scalars(NONNEG, 2 * n)]))
+    free = [part.pinned(0 * part.c) for part in (frame.weighted, frame.constraints)]
+    block = stack([*(replace(part, b=0 * part.b) for part in free), moves], shared)
+    point, _ = _minimum(block, size)
+    if point is not None and point.error <= 1e-12 and block.objective(point.x) < -0.5:
+        raise UnboundedError(
+            "The problem is unbounded: the data are separable along a direction that costs no "
+            "penalty, so the coefficients grow for ever. Add a penalty, or raise lam."
+        )
+
+
+def require_bounded(problem: Problem, strength: Strength) -> None:
+    """Raise if the objective falls without bound along a ray, once that ray is verified."""
+    if isinstance(problem.loss, Smooth):
+        return require_separation_costs(problem, strength)
+    program = Frame.near(problem, strength, sizes(problem)).whole()
+    block, ray = program.block, backends.solve(program)
+    if ray.unbounded:
+        x = ray.point.x / np.abs(ray.point.x / program.size).max()
+        flat = np.abs(block.Q.times(x, len(x))) <= 1e-7 * block.Q.terms(program.size, len(x))
+        escape = block.cones.project(block.A.times(x, len(block.b)) / program.reach).z
+        if flat.all() and np.abs(escape).max(initial=0) <= 1e-9 and block.c @ x < -1e-6 * np.abs(block.c) @ np.abs(x):
+            raise UnboundedError("The problem is unbounded: the objective falls without limit.")

@@ -1,0 +1,109 @@
+"""Semismooth Newton on the KKT conditions of a cone program: from 8 digits to all 16."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+import numpy as np
+import scipy.linalg
+import scipy.sparse as sp
+import scipy.sparse.linalg
+
+from convexreg.declarations.inputs import EPS, Array
+from convexreg.solvers import backends
+from convexreg.solvers.cones import Projection, joined
+from convexreg.solvers.program import Point, Program, Scales
+
+import os; DEBUG=os.environ.get('DBG')
+SETTLED = 2e-14  # a residual below this is rounding
+
+
+def settle(program: Program, start: Point | None = None, solver: str = "CLARABEL") -> Point:
+    """Solve to machine precision: by Newton from a nearby `start`, else from the solver's answer."""
+    if start is not None and (point := newton(program, start, 10)).error <= SETTLED:
+        return point
+    return newton(program, backends.solve(program, solver).point, 30)
+
+
+def newton(program: Program, start: Point, steps: int) -> Point:
+    """The best point that Newton's method meets on  F = (Qx + c + A'z, z - projection(z - s))."""
+    x, z = _fitted(start.x, len(program.block.c)), _fitted(start.z, len(program.block.b))
+    best, last, step = Point(x, z), np.inf, None
+    with np.errstate(all="ignore"):
+        scales = program.scales(x, z)
+        for _ in range(steps):
+            F = program.residuals(x, z, scales)
+            error = F.largest
+            if DEBUG: print(f'{error:.1e}', end=' ')
+            if not np.isfinite(error):
+                break
+            if error <= max(best.error, 4 * EPS):
+                best = Point(x, z * (program.block.cones.shared(np.abs(F.projection.z)) > 0), error)
+            if last <= 4 * EPS or (best.error <= 4 * SETTLED and error > last / 2):
+                break  # one step past convergence gives the small entries their own digits
+            if step is None or error > max(last / 100, SETTLED) or error > 1e-9:
+                step = linearised(program, scales, F.projection, float(np.clip(error * 1e-2, 1e-13, 1e-9)))
+            move = step(np.concatenate([F.stationarity, F.cone]))
+            x, z, last = x - move[: len(x)] * scales.x, z - move[len(x) :] * scales.z, error
+            if np.abs(move).max() > 1e-3:
+                scales, step = program.scales(x, z), None
+    if DEBUG: print()
+    return best
+
+
+def _fitted(values: Array, size: int) -> Array:
+    """A start from another program shares its leading entries; the loss's own come last."""
+    return values if len(values) == size else np.concatenate([values, np.zeros(size)])[:size]
+
+
+def linearised(program: Program, scales: Scales, D: Projection, shift: float) -> Callable[[Array], Array]:
+    """F -> J^-1 F in scaled units. The shift picks a nearby solution where there are many.
+
+    With u = z - s, the unknowns are dx, dz and R'du, which keeps a large cone's block sparse.
+    """
+    block = program.block
+    n, m = len(block.c), len(block.b)
+    A = block.A.scaled(1 / scales.row, scales.x)
+    B = block.A.scaled(scales.z, 1 / scales.column)
+    active = D.diagonal[A.row] != 0
+    curved = np.zeros(m, dtype=bool)
+    curved[D.right[0]] = True
+    # An idle row just sets its z to zero, so its column can move to the right-hand side.
+    live = (D.diagonal != 0) | curved
+    idle, B, index = B.where(~live[B.row]), B.where(live[B.row]), n + np.cumsum(live) - 1
+    first = n + int(live.sum())
+    size = first + D.terms
+    diagonal = np.concatenate([np.full(n, shift), 1 - D.diagonal[live] + shift, np.full(D.terms, -1.0)])
+    parts = [
+        block.Q.scaled(1 / scales.column, scales.x),
+        (B.col, index[B.row], B.value),
+        (index[A.row[active]], A.col[active], -(D.diagonal[A.row] * A.value)[active]),
+        (np.arange(size), np.arange(size), diagonal),
+    ]
+    if D.terms:
+        R = sp.csr_array((D.right[2], (D.right[1], D.right[0])), shape=(D.terms, m))
+        RA = (R @ sp.csr_array((A.value, (A.row, A.col)), shape=(m, n))).tocoo()
+        parts.append((index[D.left[0]], first + D.left[1], -D.left[2]))
+        parts.append((first + D.right[1], index[D.right[0]], D.right[2]))
+        parts.append((first + RA.row, RA.col, RA.data))
+    inverse = _factor(*joined(parts), size)
+
+    def step(F: Array) -> Array:
+        dz = F[n:].copy()
+        solution = inverse(np.concatenate([F[:n] - idle.T.times(dz, n), dz[live], np.zeros(D.terms)]))
+        dz[live] = solution[n:first]
+        return np.concatenate([solution[:n], dz])
+
+    return step
+
+
+def _factor(rows: Array, columns: Array, values: Array, size: int) -> Callable[[Array], Array]:
+    if size < 150 or len(values) > 0.04 * size**2:
+        dense = np.bincount(rows + columns * size, values, size * size).reshape(size, size).T
+        lu, pivots, _ = scipy.linalg.lapack.dgetrf(dense, overwrite_a=True)
+        return lambda rhs: scipy.linalg.lapack.dgetrs(lu, pivots, rhs)[0]
+    try:
+        matrix = sp.csc_array((values, (rows, columns)), shape=(size, size))
+        return scipy.sparse.linalg.splu(matrix, diag_pivot_thresh=0.01).solve
+    except RuntimeError:  # singular in spite of the shift
+        return lambda rhs: np.full(size, np.nan)
