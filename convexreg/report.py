@@ -31,7 +31,7 @@ class Table(NamedTuple):
         align = ["left" if all(isinstance(v, str) for v in c) else "right" for c in columns]
         cells = [[number(value) for value in row] for row in shown]
         text = tabulate(cells, self.header, style, disable_numparse=True, colalign=align or None)
-        return text + (f"\n({len(rows) - len(shown)} more rows)" if rows != shown else "")
+        return text + (f"\n({len(rows) - len(shown)} more rows)" if len(rows) > len(shown) else "")
 
 
 class Report:
@@ -50,6 +50,12 @@ class Report:
             else part.render("html")
             for part in self._parts()
         )
+
+
+def unabridged(report: Report) -> str:
+    """The text of a report, with every row of its tables."""
+    parts = report._parts()
+    return "\n\n".join(p if isinstance(p, str) else p._replace(limit=None).render("simple") for p in parts)
 
 
 def progress(steps: Iterable[T], total: int, label: str) -> Iterable[T]:

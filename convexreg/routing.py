@@ -89,7 +89,7 @@ def _structured(problem: Problem, strength: Strength, solver: str) -> Iterator[C
     """The reference route, then exact arithmetic, then cones."""
     P = problem.elastic
     assert P is not None
-    first = _reference(problem, strength)
+    first = reference_candidate(problem, strength)
     doubted = in_doubt(problem, np.array(first.error), np.array(first.tied), np.array(np.count_nonzero(first.coef)))
     # Where many fits have no penalty to pay, the active-set method finds the least l1 only.
     settled = not (first.tied and first.lam == 0 and P.l2.any() and (P.l1.any() or P.nonneg))
@@ -131,7 +131,7 @@ def spectrum(problem: Problem) -> Spectrum | None:
     return problem.cache["spectrum"]
 
 
-def _reference(problem: Problem, strength: Strength) -> Candidate:
+def reference_candidate(problem: Problem, strength: Strength) -> Candidate:
     assert problem.elastic is not None
     if strength.value == (0 if strength.ball else math.inf) and problem.elastic.penalised.any():
         return reference.floor(problem.data, problem.elastic)
@@ -172,10 +172,10 @@ def with_least_multiplier(problem: Problem, answer: Answer, strength: Strength) 
     fit, lam = answer.candidate, answer.certificate.lam
     if lam == 0 or (lam < math.inf and has_one_multiplier(problem, fit.coef)):
         return answer
-    least = limits.interval(problem, fit.coef, fit.level, upper=False)[0]
+    least, _, witness = limits.interval(problem, fit.coef, fit.level, upper=False)
     if not least < lam * (1 - 1e-9):
         return answer
-    fit = fit._replace(lam=least, witness=None)
+    fit = fit._replace(lam=least, witness=witness)
     return Answer(fit, checks.certify(problem, fit, strength))
 
 

@@ -22,7 +22,7 @@ from convexreg.declarations.records import Candidate, Strength
 from convexreg.solvers import limits, loss_blocks, refine
 from convexreg.solvers.cones import SOC
 from convexreg.solvers.frame import Frame, sizes
-from convexreg.solvers.program import Block, Point, stack
+from convexreg.solvers.program import Block, Point, Residuals, Scales, stack
 
 TINY = 1e-300
 
@@ -45,16 +45,24 @@ def certify(problem: Problem, candidate: Candidate, strength: Strength) -> Certi
         loss, pull = loss_blocks.conic(problem), loss_blocks.units(problem).pull
     program = frame.program(loss, pull)
     block = program.block
-    if witness is not None and frame.matches(witness.frame):
-        found: Point = witness.point
-    elif problem.smooth:
-        found = frame.proximal_step(at)
-    else:
+
+    def measured(found: Point) -> tuple[Array, Array, Scales, Residuals]:
+        x, z = np.concatenate([here, found.x[p + 1 : len(block.c)]]), found.z[: len(block.b)]
+        scales = program.scales(x, z)
+        return x, z, scales, program.residuals(x, z, scales)
+
+    def nearest(start: Point | None) -> Point:
+        if problem.smooth:
+            return frame.proximal_step(at, start)
         nearby = loss_blocks.proximal(here, pull / loss_blocks.units(problem).size)
-        found = refine.settle(replace(program, block=stack([block, nearby], p + 1)))
-    x, z = np.concatenate([here, found.x[p + 1 : len(block.c)]]), found.z[: len(block.b)]
-    scales = program.scales(x, z)
-    F = program.residuals(x, z, scales)
+        return refine.settle(replace(program, block=stack([block, nearby], p + 1)), start)
+
+    found = witness.point if witness is not None and frame.matches(witness.frame) else nearest(None)
+    x, z, scales, F = measured(found)
+    if TOLERANCE / 2 < F.largest < 1e-9 and (witness is None or witness.refined):
+        other = nearest(Point(x, z))  # the witness may have been settled at another scale
+        if measured(other)[3].largest < F.largest:
+            found, (x, z, scales, F) = other, measured(other)
     tolerance = TOLERANCE if block.cones.kind.max(initial=0) <= SOC else LOOSE
     lam = frame.lam(found) if strength.ball else strength.value
 

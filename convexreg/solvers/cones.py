@@ -99,11 +99,14 @@ class Cones:
         for rows, project in self.families():
             # Moreau gives the dual projection. Differences give its derivative to 8 digits,
             # which only sets how fast Newton's method converges, not where.
-            point, size = u[rows], rows.shape[1]
+            point, size = np.nan_to_num(u[rows], posinf=0, neginf=0), rows.shape[1]
             h = 1e-8 * np.maximum(np.abs(point).max(axis=1, keepdims=True), 1e-8)
             moved = point + np.vstack([np.zeros(size), np.eye(size)])[:, None] * h
             images = moved + project(-moved)
-            z[rows], diagonal[rows] = images[0], 0
+            inside, polar = ((np.abs(a) <= 1e-6 * h).all(axis=(0, 2)) for a in (images - moved, images))
+            z[rows] = np.where(inside[:, None], point, images[0] * ~polar[:, None])
+            diagonal[rows], edge = inside[:, None], ~(inside | polar)
+            rows, images, h = rows[edge], images[:, edge], h[edge]
             term = terms + np.arange(rows.size).reshape(rows.shape)
             entries = np.broadcast_arrays(rows, term.T[..., None], (images[1:] - images[0]) / h)
             left.append((entries[0].ravel(), entries[1].ravel(), entries[2].ravel()))

@@ -20,7 +20,7 @@ def raw(problem: Problem, strength: Strength, solver: str) -> Candidate:
     frame = Frame.near(problem, strength, sizes(problem, _first_cap(problem, strength)))
     point = backends.solve(frame.whole(), solver).point
     coef, level = point.x[: problem.data.p], point.x[problem.data.p]
-    return Candidate(coef, frame.lam(point), solver, level, witness=Witness(frame, point))
+    return Candidate(coef, frame.lam(point), solver, level, witness=Witness(frame, point, refined=False))
 
 
 def candidates(

@@ -139,3 +139,4 @@ def _domain(problem: Problem) -> Block:
 class Witness(NamedTuple):
     frame: Frame
     point: Point
+    refined: bool = True

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from dataclasses import replace
+from typing import Any, NamedTuple
 
 import cvxpy as cp
 import numpy as np
@@ -19,7 +20,7 @@ from convexreg.errors import CertificationError, InfeasibleError, UnboundedError
 from convexreg.solvers import backends, loss_blocks, refine
 from convexreg.solvers.canonical import canonical
 from convexreg.solvers.cones import NONNEG, SOC, ZERO, Cones, joined
-from convexreg.solvers.frame import Frame, Lowest, compiled, pattern, sizes
+from convexreg.solvers.frame import Frame, Lowest, Witness, compiled, pattern, sizes
 from convexreg.solvers.program import NOTHING, Block, Entries, Point, Program, stack
 
 UNIT = Strength(False, 1.0)
@@ -35,7 +36,7 @@ def _minimum(block: Block, *guesses: Array) -> tuple[Point | None, Program]:
             answer = backends.solve(program)
             if answer.unbounded:
                 return None, program
-            point = refine.newton(program, answer.point, 30)
+            point = refine.polished(program, answer.point)
             found = np.abs(point.x[: len(size)])
             if point.error <= 1e-9 and (found <= 1e3 * size).all():
                 return point, program
@@ -96,11 +97,11 @@ def lowest(problem: Problem) -> Lowest:
             problem.cache["lowest"] = Lowest(-math.inf, None)
         else:
             x = np.where(np.abs(point.x) > 1e-14 * program.size, point.x, 0.0)[: len(penalty.c)]
-            x = 0 * x if zero and not penalty.b.any() else x
             value = 0.0 if zero else problem.penalty_at(x[: beta.size])
             s, rows = penalty.slack(x), slice(len(penalty.b))
-            z = (point.z / program.scales(point.x, point.z).z)[rows]
-            held = (penalty.cones.shared(np.abs(z)) > 1e-9) & (penalty.cones.shared(np.abs(s) / program.reach[rows]) > 1e-9)
+            s *= penalty.cones.shared(np.abs(s) / program.reach[rows]) > 1e-9
+            held = penalty.cones.shared(np.abs(point.z / program.scales(point.x, point.z).z)[rows]) > 1e-9
+            x = 0 * x if zero and not penalty.b.any() and not s[held].any() else x
             face = penalty.on_rays(s, held)
             problem.cache["lowest"] = Lowest(value, face.pinned(np.append(x, np.ones(len(face.c) - len(x)))))
     return problem.cache["lowest"]
@@ -132,7 +133,15 @@ def least_penalised(problem: Problem, fit: Candidate) -> Candidate:
     return fit._replace(coef=found[:-1], level=level, witness=None)
 
 
-def interval(problem: Problem, coef: Array, level: float, upper: bool = True) -> tuple[float, float]:
+class Range(NamedTuple):
+    """The valid multipliers, and the subgradients that prove the least of them."""
+
+    low: float
+    high: float
+    witness: Witness | None
+
+
+def interval(problem: Problem, coef: Array, level: float, upper: bool = True) -> Range:
     """The range of lam for which (coef, level) solves the penalty form.
 
     Its ends are rates: the most loss that a unit of P can buy from this point, and the least
@@ -142,7 +151,7 @@ def interval(problem: Problem, coef: Array, level: float, upper: bool = True) ->
     frame = Frame.near(problem, UNIT, sizes(problem, coef=coef), coef)
     loss = Block(loss_blocks.local(problem, here).gradient) if problem.smooth else loss_blocks.conic(problem)
     # The blocks' own variables at this point, each in the scale of its own objective.
-    parts = []
+    parts, own, mixes = [], [here], []
     for block in (frame.penalty, frame.constraints, loss):
         x, z = np.zeros(len(block.c)), np.zeros(len(block.b))
         program = Program.of(block, frame.size, np.zeros(shared))
@@ -152,10 +161,11 @@ def interval(problem: Problem, coef: Array, level: float, upper: bool = True) ->
             x, z, _ = refine.settle(pinned)
         x = np.where(np.abs(x) > 1e-14 * program.size, x, 0.0)
         x[:shared] = here
-        parts.append(_tangent(block, x, z, program.reach))
+        part, mix = _tangent(block, x, z, program.reach)
+        parts, own, mixes = [*parts, part], [*own, x[shared:]], [*mixes, mix]
     rate = np.flatnonzero(parts[0].c)
     size, pull = _guesses(problem)[0], loss_blocks.units(problem).pull
-    ends = []
+    ends, witness = [], None
     for direction in (1.0, -1.0)[: 1 + upper]:
         reach = np.abs(parts[0].c * Program.of(parts[0], size, pull).size).max() or 1.0
         row = Entries(np.zeros(len(rate), int), rate, parts[0].c[rate])
@@ -165,18 +175,32 @@ def interval(problem: Problem, coef: Array, level: float, upper: bool = True) ->
         budget = Block(0 * parts[0].c, NOTHING, A, np.append(direction * reach, parts[0].b), cones, 0.0, bound)
         program = Program.of(stack([budget, *parts[1:]], shared), size, pull)
         answer = backends.solve(program)
-        point = refine.newton(program, answer.point, 30)
+        point = refine.polished(program, answer.point)
         settled = point.error <= 1e-11 and np.abs(point.x / program.size).max() < 1e10
         if settled and (direction > 0 or point.z[0] * reach < 1e9 * (pull * size).max()):
             ends.append(max(float(point.z[0]), 0.0))
-        elif answer.unbounded or direction < 0:
+            if direction > 0 and ends[0] > 0:
+                proof = Point(np.concatenate(own), point.z[1:] @ sp.block_diag(mixes))
+                witness = Witness(replace(frame, strength=Strength(False, ends[0])), proof)
+        elif direction < 0 or answer.unbounded or _descends_for_free(program):
             ends.append(math.inf)
         else:
             raise CertificationError("The range of the multiplier could not be settled.")
-    return ends[0], max(ends)
+    return Range(ends[0], max(ends), witness)
 
 
-def _tangent(block: Block, x: Array, z: Array, reach: Array) -> Block:
+def _descends_for_free(program: Program) -> bool:
+    """Whether the loss falls along a direction of unit size that adds nothing to P."""
+    shared = len(program.pull)
+    index, size = np.arange(shared), program.size[:shared]
+    box = Entries(np.arange(2 * shared), np.tile(index, 2), np.repeat([1.0, -1.0], shared))
+    limit = Block(np.zeros(shared), NOTHING, box, np.tile(size, 2), Cones.scalars(NONNEG, 2 * shared))
+    block = stack([replace(program.block, b=0 * program.block.b), limit], shared)
+    point = refine.settle(Program.of(block, size, program.pull))
+    return point.error <= 1e-11 and block.objective(point.x) < -1e-10 * (program.pull * size).min()
+
+
+def _tangent(block: Block, x: Array, z: Array, reach: Array) -> tuple[Block, Any]:
     """The block's gradient at x, over the directions that its constraints allow from there."""
     cones, s = block.cones, block.slack(x) / reach
     apex = cones.shared(np.abs(s)) <= 1e-12
@@ -193,7 +217,7 @@ def _tangent(block: Block, x: Array, z: Array, reach: Array) -> Block:
     A = (mix @ sp.csr_array((block.A.value, (block.A.row, block.A.col)), shape=(len(s), len(x)))).tocoo()
     entries = Entries(A.row.astype(int), A.col.astype(int), A.data).where(A.data != 0)
     shape = Cones.product([cones.take(kept), Cones.scalars(NONNEG, faces)])
-    return Block(block.gradient(x), NOTHING, entries, np.zeros(len(shape.kind)), shape)
+    return Block(block.gradient(x), NOTHING, entries, np.zeros(len(shape.kind)), shape), mix
 
 
 def require_separation_costs(problem: Problem, strength: Strength) -> None:

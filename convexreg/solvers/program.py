@@ -89,18 +89,22 @@ class Block:
         return Block(0 * self.c, NOTHING, Entries(*joined([self.A, flat, level])), b, cones, 0.0, bounds)
 
     def on_rays(self, s: Array, held: Array) -> Block:
-        """The block with the slack of each curved cone in the mask `held` on the ray through s.
+        """The block with the slack of each curved cone in the mask `held` on the ray through s,
+        or at the apex.
 
         A cone with a multiplier can only move along that ray, and stating so spares the solver a
         constraint that it could meet only to the square root of its precision.
         """
-        rows = np.flatnonzero(held & (self.cones.kind > NONNEG) & (self.cones.kind != PSD))
+        rows = np.flatnonzero(held & (self.cones.kind > NONNEG))
+        apex = self.cones.shared(np.abs(s))[rows] == 0
+        rows, zeros = rows[~apex & (self.cones.kind[rows] != PSD)], rows[apex]
         count = int(self.cones.opens[rows].sum())
         length = len(self.c) + np.cumsum(self.cones.opens[rows]) - 1
         signs = (len(self.b) + np.arange(count), len(self.c) + np.arange(count), -np.ones(count))
         A = Entries(*joined([self.A, (rows, length, s[rows]), signs]))
         kind, opens = self.cones.kind.copy(), self.cones.opens.copy()
-        kind[rows], opens[rows] = ZERO, True
+        kind[rows] = kind[zeros] = ZERO
+        opens[rows] = opens[zeros] = True
         cones = Cones.product([Cones(kind, opens, self.cones.exponent), Cones.scalars(NONNEG, count)])
         more = np.zeros(count)
         return replace(self, c=np.append(self.c, more), A=A.where(A.value != 0), b=np.append(self.b, more), cones=cones)
@@ -215,9 +219,11 @@ class Program:
         Q, A = block.Q.where(free[block.Q.row] & free[block.Q.col]), block.A.where(free[block.A.col])
         return replace(self, block=replace(block, c=block.gradient(x) * free, Q=Q, A=A, b=block.slack(x)))
 
-    def scales(self, x: Array, z: Array) -> Scales:
+    def scales(self, x: Array, z: Array, keen: float = 1.0) -> Scales:
+        """With `keen` below 1, auxiliary variables are held to more than the loss can feel."""
         block, size = self.block, np.maximum(self.size, np.abs(x))
-        column = block.Q.terms(x, len(x)) + np.abs(block.c) + block.A.T.terms(z, len(x)) + self.floor
+        column = block.Q.terms(x, len(x)) + np.abs(block.c) + block.A.T.terms(block.cones.shared(np.abs(z)), len(x))
+        column += self.floor * np.where(np.arange(len(x)) < len(self.pull), 1.0, keen)
         row = np.maximum(self.reach, block.cones.shared(block.A.terms(x, len(z))))
         # z_i is large once it shows in some column's stationarity.
         influence = np.zeros(len(z))

@@ -74,6 +74,7 @@ class System:
         (self.W,), (w_unit,) = _integers((np.ones(len(y)) if w is None else w).reshape(1, -1))
         self.matrix = fmpz_mat(self.Z.tolist())
         self.unit, self.loss_unit = [y_unit / u for u in units], w_unit * y_unit**2
+        self.y_unit = y_unit
         self.p, self.nonneg = data.p, problem.constraints is not None
         self.w, self.u = [fmpq(0)] * len(units), [fmpq(0)] * len(units)
         if penalty is not None:
@@ -117,6 +118,11 @@ class System:
         """Z'W (y - Z x), as whole numbers over one denominator."""
         residual, denominator = self.residual(x)
         return (self.matrix * fmpz_mat(len(residual), 1, (self.W * residual).tolist())).entries(), denominator
+
+    def fitted(self, x: Point) -> Array:
+        residual, denominator = self.residual(x)
+        unit = fraction(self.y_unit / denominator)
+        return np.array([unit * v for v in self.y * int(denominator) - residual])
 
     def signed(self, j: int) -> bool:
         return j < self.p and (self.nonneg or self.w[j] > 0)
@@ -204,10 +210,15 @@ class System:
             x = self.settle({}, fmpq(1))
         finally:
             self.w = w
-        return x, self.smallest_multiplier(x)
+        return x, self.surface_multiplier(x)
 
-    def smallest_multiplier(self, x: Point) -> Any:
-        """The least lam that holds every penalised column of x at zero; None if none does."""
+    def surface_multiplier(self, x: Point) -> Any:
+        """The only lam that could make x stationary or, where P is 0, the least; None if none can."""
+        for j, v in x.items():
+            if v != 0 and self.w[j] + self.u[j] > 0:
+                products, denominator = self.correlations(x)
+                rate = self.w[j] * (1 if v > 0 else -1) + self.u[j] * v
+                return max(products[j] / (denominator * rate), fmpq(0))
         pulls = {j: abs(v) for j, v in self.violations(x, fmpq(0)).items() if self.w[j] + self.u[j] > 0}
         if any(self.w[j] == 0 for j in pulls):
             return None

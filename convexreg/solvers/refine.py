@@ -11,10 +11,10 @@ import scipy.sparse.linalg
 
 from convexreg.declarations.inputs import EPS, Array
 from convexreg.solvers import backends
-from convexreg.solvers.cones import Projection, joined
+from convexreg.solvers.cones import NONNEG, Projection, joined
 from convexreg.solvers.program import Point, Program, Scales
 
-import os; DEBUG=os.environ.get('DBG')
+KEEN = (1e-8, 1.0)  # a keen scale shows a weak term's active set; a blunt one ignores its noise
 SETTLED = 2e-14  # a residual below this is rounding
 
 
@@ -22,19 +22,28 @@ def settle(program: Program, start: Point | None = None, solver: str = "CLARABEL
     """Solve to machine precision: by Newton from a nearby `start`, else from the solver's answer."""
     if start is not None and (point := newton(program, start, 10)).error <= SETTLED:
         return point
-    return newton(program, backends.solve(program, solver).point, 30)
+    return polished(program, backends.solve(program, solver).point)
 
 
-def newton(program: Program, start: Point, steps: int) -> Point:
+def polished(program: Program, start: Point) -> Point:
+    best = start
+    for keen in KEEN:
+        point = newton(program, start, 40, keen)
+        best = point if point.error <= best.error else best
+        if best.error <= SETTLED:
+            break
+    return best
+
+
+def newton(program: Program, start: Point, steps: int, keen: float = KEEN[0]) -> Point:
     """The best point that Newton's method meets on  F = (Qx + c + A'z, z - projection(z - s))."""
     x, z = _fitted(start.x, len(program.block.c)), _fitted(start.z, len(program.block.b))
     best, last, step = Point(x, z), np.inf, None
     with np.errstate(all="ignore"):
-        scales = program.scales(x, z)
+        scales = program.scales(x, z, keen)
         for _ in range(steps):
             F = program.residuals(x, z, scales)
             error = F.largest
-            if DEBUG: print(f'{error:.1e}', end=' ')
             if not np.isfinite(error):
                 break
             if error <= max(best.error, 4 * EPS):
@@ -42,13 +51,41 @@ def newton(program: Program, start: Point, steps: int) -> Point:
             if last <= 4 * EPS or (best.error <= 4 * SETTLED and error > last / 2):
                 break  # one step past convergence gives the small entries their own digits
             if step is None or error > max(last / 100, SETTLED) or error > 1e-9:
-                step = linearised(program, scales, F.projection, float(np.clip(error * 1e-2, 1e-13, 1e-9)))
-            move = step(np.concatenate([F.stationarity, F.cone]))
-            x, z, last = x - move[: len(x)] * scales.x, z - move[len(x) :] * scales.z, error
+                shift = float(np.clip(error * 1e-3, 1e-13, 1e-9))
+                step = linearised(program, scales, F.projection, shift)
+            move, last = -step(np.concatenate([F.stationarity, F.cone])), error
+            dx, dz = move[: len(x)] * scales.x, move[len(x) :] * scales.z
+            if error > SETTLED and shift * np.abs(move).max() > 1e-4 * error:
+                x, z = _to_first_kinks(program, scales, x, z, dx, dz)
+            else:
+                x, z = x + dx, z + dz
             if np.abs(move).max() > 1e-3:
-                scales, step = program.scales(x, z), None
-    if DEBUG: print()
+                scales, step = program.scales(x, z, keen), None
     return best
+
+
+def _to_first_kinks(program: Program, scales: Scales, x: Array, z: Array, dx: Array, dz: Array) -> tuple[Array, Array]:
+    """A step that only the shift keeps finite says which way to go, not how far.
+
+    As in the simplex method, stop at the first inequality that it crosses, and switch that one.
+    Inequalities that share no variable are switched together.
+    """
+    block, A = program.block, program.block.A
+    s, ds = block.slack(x) / scales.row, -A.times(dx, len(z)) / scales.row
+    u, du = z / scales.z - s, dz / scales.z - ds
+    crosses = (block.cones.kind == NONNEG) & ((u > 0) != (u + du > 0))
+    time = np.where(crosses, -u / du, np.inf)
+    share = min(time.min(initial=1.0), 1.0)
+    if not block.cones.polyhedral:
+        curved = block.cones.kind > NONNEG
+        share = min(share, 0.5 / max(np.abs(du[curved]).max(), 0.5))
+    first = np.full(len(x), np.inf)
+    np.minimum.at(first, A.col, time[A.row])
+    later = np.bincount(A.row, (time[A.row] > first[A.col] * (1 + 1e-9)) & (np.abs(dx / scales.x)[A.col] > 1e-3 * np.abs(du)[A.row]), len(z)) > 0
+    switched = crosses & ~later & (u <= 0) | crosses & (time <= share * (1 + 1e-9))
+    s = s + share * ds
+    past = s + np.sign(du) * (1e-3 * np.abs(s) + 1e-20)
+    return x + share * dx, np.where(switched, past * scales.z, z + share * dz)
 
 
 def _fitted(values: Array, size: int) -> Array:

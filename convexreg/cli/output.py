@@ -1,0 +1,95 @@
+"""What commands print: a report for people, or strict JSON and nothing else."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import json
+import math
+import sys
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
+
+import click
+import numpy as np
+
+from convexreg import duals
+from convexreg.checks.certificate import Certificate
+from convexreg.errors import CertificationError, InputError
+from convexreg.fit import Fit
+from convexreg.path import Path
+
+
+class Result(NamedTuple):
+    text: str
+    record: Any
+    status: int = 0
+
+
+def reported(command: Callable[..., Result]) -> Any:
+    """Give a command --json, and turn its errors into a message and an exit status."""
+
+    @click.option("--json", "as_json", is_flag=True, help="Print strict JSON.")
+    @functools.wraps(command)
+    def run(as_json: bool, **options: Any) -> None:
+        try:
+            with contextlib.redirect_stdout(sys.stderr):  # a user's penalty may print
+                result = command(**options)
+        except (InputError, CertificationError) as error:
+            click.echo(f"Error: {error}", err=True)
+            sys.exit(2 if isinstance(error, InputError) else 3)
+        click.echo(json.dumps(plain(result.record), indent=2, allow_nan=False) if as_json else result.text)
+        sys.exit(result.status)
+
+    return run
+
+
+def plain(value: Any) -> Any:
+    """JSON has no infinity, so that becomes the text "Infinity", and NaN becomes null."""
+    if isinstance(value, Mapping):
+        return {name: plain(entry) for name, entry in value.items()}
+    if isinstance(value, np.ndarray | np.generic):
+        return plain(value.tolist())
+    if isinstance(value, list | tuple):
+        return [plain(entry) for entry in value]
+    if isinstance(value, float) and not math.isfinite(value):
+        return None if math.isnan(value) else "Infinity" if value > 0 else "-Infinity"
+    return value
+
+
+def by_name(names: Any, values: Any) -> dict[str, Any]:
+    return dict(zip(names, values, strict=True))
+
+
+def certificate_record(certificate: Certificate) -> dict[str, Any]:
+    residuals = certificate.residuals.items()
+    return {"ok": certificate.ok} | {
+        name: {"value": r.value, "tolerance": r.tolerance, "ok": r.ok} for name, r in residuals
+    }
+
+
+def fit_record(fit: Any) -> dict[str, Any]:
+    record = {"coef": by_name(fit.model.names, fit.coef), "intercept": fit.intercept, "lam": fit.lam}
+    record |= {"loss": fit.loss, "solver": fit.solver, "certificate": certificate_record(fit.certificate)}
+    if not isinstance(fit, Fit):
+        return record | {"label": fit.label}
+    found = duals.multipliers(fit)
+    return record | {
+        "t": fit.t,
+        "s": fit.s if fit.strength.ball or len(fit.coef) <= 200 else None,
+        "objective": fit.objective,
+        "gradient": by_name(fit.model.names, found.gradient),
+        "subgradient": by_name(fit.model.names, found.subgradient),
+        "multipliers": [bound._asdict() for bound in (found.ball, *found.constraints)],
+    }
+
+
+def path_record(path: Path) -> dict[str, Any]:
+    return {
+        "lams": path.lams,
+        "ts": path.ts,
+        "coef": by_name(path.model.names, path.coefs.T),
+        "intercepts": path.intercepts,
+        "knots": path.knots if path.complete else None,
+        "changes": path.events(),
+    }

@@ -1,0 +1,1 @@
+"""Tools that put a formula, a paper or another solver to the test."""

@@ -1,0 +1,92 @@
+"""Seeded hostile problems, solved with default settings and judged by exact arithmetic.
+
+The tests run a sample. `python tests/stress.py FIRST LAST` runs any range of seeds.
+"""
+
+import sys
+from collections import Counter
+from fractions import Fraction
+
+import numpy as np
+
+import convexreg as cr
+
+KINDS = ["plain", "ties", "duplicates", "constant", "collinear", "scales", "means", "float32"]
+
+
+def problem(seed):
+    rng = np.random.default_rng(seed)
+    kind = KINDS[seed % len(KINDS)]
+    n, p = rng.choice([1, 2, 3, 5, 8, 15, 30]), rng.choice([1, 2, 3, 5, 8, 12, 20, 60])
+    X = rng.normal(size=(n, p))
+    if kind == "ties":
+        X = rng.integers(-2, 3, size=(n, p))
+    elif kind == "duplicates":
+        X = X[:, rng.integers(0, max(p // 2, 1), p)] * rng.choice([1, -1, 2], p)
+    elif kind == "constant":
+        X[:, rng.integers(p)] = rng.choice([0, 1, 1e6 + 0.1])
+    elif kind == "collinear":
+        X = X[:, rng.integers(0, max(p // 2, 1), p)] + 10 ** -rng.uniform(2, 12) * rng.normal(size=(n, p))
+    y = X @ (rng.integers(-3, 4, p) * (rng.random(p) < 0.5))
+    y = y + (rng.integers(-2, 3, n) if kind == "ties" else rng.normal(size=n) * rng.choice([0, 0.1, 1, 1]))
+    if kind == "scales":
+        X, y = X * 10 ** rng.uniform(-9, 9, p), y * 10 ** rng.uniform(-9, 9)
+    elif kind == "means":
+        X, y = X + 10 ** rng.uniform(0, 9, p), y + 10 ** rng.uniform(0, 9)
+    elif kind == "float32":
+        X, y = X.astype(np.float32), y.astype(np.float32)
+    options = {"intercept": rng.random() < 0.7, "standardize": rng.random() < 0.3}
+    if rng.random() < 0.3:
+        options["weights"] = np.append(1, rng.choice([0, 0.5, 1, 3], n - 1))
+    method = rng.choice([cr.lasso] * 4 + [cr.nonneg_lasso, cr.ridge, cr.elastic_net, cr.ols])
+    if method is cr.ols:
+        return method(X, y, **options), {}
+    if rng.random() < 0.25:
+        options["penalty_weights"] = rng.choice([0, 0.5, 1, 1, 2], p)
+    model = method(X, y, **options)
+    share = rng.choice([0, 1, 1.5, 0.5, rng.random(), rng.random(), 10 ** -rng.uniform(1, 10)])
+    if rng.random() < 0.4:
+        return model, {"t": share * (model.full_radius or 1.0)}
+    top = model.lambda_max if 0 < model.lambda_max < np.inf else float(n)
+    return model, {"lam": share * top}
+
+
+def verdict(seed):
+    """What is wrong with the default answer to this problem, or None."""
+    model, strength = problem(seed)
+    fit, data, P = model.solve(**strength), model.problem.data, model.problem.elastic
+    if "t" in strength and P.l2.any():  # irrational, so go by the multiplier
+        if not (fit.lam == 0 and fit.t <= strength["t"] * (1 + 1e-12)) and abs(fit.t - strength["t"]) > 1e-12 * fit.t:
+            return "radius"
+        strength = {"lam": fit.lam}
+    truth = cr.exact.solve(model, **strength)
+    if not cr.exact.verify(model, truth.coef, **strength):
+        return "exact arithmetic"
+    coef = truth.coef.astype(float)
+    scale = max(np.linalg.norm(data.target), np.abs(coef * data.norms).max())
+    if np.linalg.norm(data.design.predict(fit.coef - coef)) > 1e-9 * scale:
+        return "fitted values"
+    if "t" in strength and abs(fit.lam - truth.lam) > 1e-7 * truth.lam:
+        # At the end of the path the last bit of t decides between a tiny lam and none.
+        ends = [cr.exact.solve(model, t=Fraction(strength["t"]) * k).lam for k in (1 + Fraction(1, 10**13), 1 - Fraction(1, 10**13))]
+        if not ends[0] <= fit.lam <= ends[1] and fit.lam > 1e-13 * model.lambda_max:
+            return "multiplier"
+    if np.abs((fit.coef - coef) * data.norms).max() > 1e-7 * scale:
+        # Far from one exact answer: right only if it is the rounding of another one.
+        again = model.solve(**strength, solver="exact")
+        if np.abs((fit.coef - again.coef) * data.norms).max() > 1e-7 * scale:
+            return "coefficients"
+    return None
+
+
+if __name__ == "__main__":
+    tally = Counter()
+    for seed in range(*map(int, sys.argv[1:])):
+        try:
+            found = verdict(seed)
+        except (cr.InputError, cr.CertificationError) as error:
+            found = f"refused: {type(error).__name__}"
+        tally[found or "right"] += 1
+        if found:
+            print(seed, KINDS[seed % len(KINDS)], found, flush=True)
+    print(dict(tally))
