@@ -13,6 +13,7 @@ import numpy as np
 
 from convexreg import losses, penalties
 from convexreg.declarations import inputs
+from convexreg.declarations.structure import ZeroAt
 from convexreg.model import Model
 
 
@@ -58,7 +59,7 @@ def adaptive_elastic_net(
     initial = model.solve(lam=0).coef if initial is None else initial
     size = np.abs(inputs.vector(initial, "initial", len(model.names))) * model.problem.scale
     v = np.where(size > 0, size, 1.0) ** -inputs.scalar(gamma, "gamma")
-    zeros = None if size.all() else partial(_zero_at, np.flatnonzero(size == 0))
+    zeros = None if size.all() else ZeroAt(np.flatnonzero(size == 0))
     return model.replace(penalty=penalties.elastic_net(l1_ratio, v), constraints=_both(zeros, model.constraints))
 
 
@@ -113,10 +114,6 @@ def sqrt_lasso(X: Any, y: Any, **options: Any) -> Model:
 def group_sqrt_lasso(X: Any, y: Any, groups: Any, **options: Any) -> Model:
     """sqrt(RSS) with P = sum_g v_g |beta_g|_2 (Bunea, Lederer and She, 2013)."""
     return group_lasso(X, y, groups, loss=losses.square_root, **options)
-
-
-def _zero_at(columns: Any, beta: Any) -> list[Any]:
-    return [beta[columns] == 0]
 
 
 def _both(first: Any, second: Any) -> Any:

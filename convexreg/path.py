@@ -92,9 +92,10 @@ def _piecewise_linear(model: Model) -> bool:
     return P is not None and bool(P.l1.any()) and not P.l2.any()
 
 
-def default_lams(model: Model, count: int = 100) -> Array:
+def default_lams(model: Model) -> Array:
     """A falling geometric grid from lambda_max or, where that is infinite, from a strong lam."""
     problem, top = model.problem, model.lambda_max
+    count = 100 if problem.elastic else 30
     if top == 0:
         return np.zeros(1)
     if top < math.inf:
@@ -113,7 +114,7 @@ def trace(model: Model, lams: Any, ts: Any, s: Any) -> Path:
     if lams is ts is s is None:
         if problem.elastic and _piecewise_linear(model):
             return _mended(model, reference.knots(problem.data, problem.elastic), None, knots=True)
-        lams = default_lams(model, 100 if problem.elastic else 30)
+        lams = default_lams(model)
     name, given = inputs.one_of(lams=lams, ts=ts, s=s)
     values = np.atleast_1d(inputs.floats(given, name))
     if values.ndim != 1 or not len(values):

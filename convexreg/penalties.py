@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import cvxpy as cp
 import numpy as np
@@ -95,19 +95,25 @@ def group(groups: Any, weights: Any = None) -> Penalty:
         raise InputError("groups must be one label a column, or lists of column numbers.")
     v = np.sqrt([len(m) for m in members])
     v = v if weights is None else inputs.weights(weights, "group_weights", len(v), "groups")
-    return partial(_group, members, v, len(groups) if labelled else None)
+    return Group(members, v, codes if labelled else None)
 
 
-def _group(members: list[Array], v: Array, p: int | None, beta: Any) -> Any:
-    if p not in (None, beta.size) or any(m.min() < 0 or m.max() >= beta.size for m in members):
-        raise InputError(f"groups does not match the {beta.size} columns of X.")
-    sizes, terms = np.array([len(m) for m in members]), []
-    for size in np.unique(sizes):  # one atom for all groups of a size compiles far sooner
-        same = np.flatnonzero(sizes == size)
-        columns = np.concatenate([members[g] for g in same])
-        block = cp.reshape(beta[columns], (int(size), len(same)), order="F")
-        terms.append(v[same] @ cp.norm(block, 2, axis=0))
-    return sum(terms[1:], terms[0])
+class Group(NamedTuple):
+    members: list[Array]
+    weights: Array
+    labels: Array | None
+
+    def __call__(self, beta: Any) -> Any:
+        short = self.labels is not None and len(self.labels) != beta.size
+        if short or any(m.min() < 0 or m.max() >= beta.size for m in self.members):
+            raise InputError(f"groups does not match the {beta.size} columns of X.")
+        sizes, terms = np.array([len(m) for m in self.members]), []
+        for size in np.unique(sizes):  # one atom for all groups of a size compiles far sooner
+            same = np.flatnonzero(sizes == size)
+            columns = np.concatenate([self.members[g] for g in same])
+            block = cp.reshape(beta[columns], (int(size), len(same)), order="F")
+            terms.append(self.weights[same] @ cp.norm(block, 2, axis=0))
+        return sum(terms[1:], terms[0])
 
 
 def sparse_group(groups: Any, l1_ratio: float = 0.5, weights: Any = None) -> Penalty:

@@ -4,9 +4,8 @@ from __future__ import annotations
 
 import html
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
-T = TypeVar("T")
 MAX_ROWS = 60
 
 
@@ -56,10 +55,3 @@ def unabridged(report: Report) -> str:
     """The text of a report, with every row of its tables."""
     parts = report._parts()
     return "\n\n".join(p if isinstance(p, str) else p._replace(limit=None).render("simple") for p in parts)
-
-
-def progress(steps: Iterable[T], total: int, label: str) -> Iterable[T]:
-    """`steps`, with a bar on standard error once they have run for two seconds."""
-    from tqdm import tqdm
-
-    return tqdm(steps, total=total, desc=label, delay=2, leave=False, disable=None)

@@ -97,6 +97,9 @@ def _structured(problem: Problem, strength: Strength, solver: str) -> Iterator[C
         yield _warned(first)
     if solver == "reference":
         return
+    if solver == "auto" and not settled and np.count_nonzero(first.coef) > 8:  # far cheaper than pivoting
+        if answer := _general(problem, strength, "CLARABEL", None):
+            yield answer.candidate
     from convexreg.solvers import rational
 
     try:

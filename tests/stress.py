@@ -8,6 +8,7 @@ from collections import Counter
 from fractions import Fraction
 
 import numpy as np
+from flint import fmpq, fmpq_mat
 
 import convexreg as cr
 
@@ -51,6 +52,13 @@ def problem(seed):
     return model, {"lam": share * top}
 
 
+def is_unique(model, used):
+    """Whether the columns that two answers use are exactly independent."""
+    rows = slice(None) if model.weights is None else model.weights > 0
+    X = np.column_stack([model.X[:, used != 0], np.ones((len(model.y), int(model.intercept)))])[rows]
+    return fmpq_mat([[fmpq(*v.as_integer_ratio()) for v in row] for row in X]).rank() == X.shape[1]
+
+
 def verdict(seed):
     """What is wrong with the default answer to this problem, or None."""
     model, strength = problem(seed)
@@ -71,11 +79,11 @@ def verdict(seed):
         ends = [cr.exact.solve(model, t=Fraction(strength["t"]) * k).lam for k in (1 + Fraction(1, 10**13), 1 - Fraction(1, 10**13))]
         if not ends[0] <= fit.lam <= ends[1] and fit.lam > 1e-13 * model.lambda_max:
             return "multiplier"
-    if np.abs((fit.coef - coef) * data.norms).max() > 1e-7 * scale:
-        # Far from one exact answer: right only if it is the rounding of another one.
-        again = model.solve(**strength, solver="exact")
-        if np.abs((fit.coef - again.coef) * data.norms).max() > 1e-7 * scale:
-            return "coefficients"
+    if abs(fit.t - truth.t) > 1e-7 * truth.t + 1e-12 * P.value(scale / (data.norms + (data.norms == 0))) and (fit.lam > 0 or not P.l2.any()):
+        return "penalty"
+    differs = np.abs((fit.coef - coef) * data.norms) > 1e-7 * scale
+    if differs.any() and (is_unique(model, np.abs(fit.coef) + np.abs(coef)) or (fit.lam * P.l2[differs] > 0).any()):
+        return "coefficients"
     return None
 
 

@@ -86,7 +86,11 @@ def certify(problem: Problem, candidate: Candidate, strength: Strength) -> Certi
     lam = candidate.lam if strength.ball else strength.value
     at = gradients(data.design, data.target, P, coef[None], np.array([lam if lam and lam < np.inf else 0.0]))
     if lam is None:
-        lam = 0.0 if value < t * (1 - TOLERANCE) else implied_multiplier(at, P)
+        lam = implied_multiplier(at, P)
+        if value < t * (1 - TOLERANCE):  # inside the ball, name the lesser fault: slack, or no rest
+            tried = [violations(at, P, np.array([v])) for v in (0.0, lam if lam < np.inf else 0.0)]
+            free, held = ((miss / size).max(initial=0) for miss, _, size in tried)
+            lam = lam if free > TOLERANCE and held < 1e-3 * free else 0.0
     finite = abs(lam) if lam < np.inf else 0.0
     miss, excess, size = (a[0] for a in violations(at, P, np.array([finite])))
     b, Q, g = at.coefs[0], P.take(at.columns), at.pull[0, at.columns]

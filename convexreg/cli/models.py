@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import inspect
+import json
 import runpy
 from collections.abc import Callable
 from typing import Any
@@ -14,6 +15,7 @@ from convexreg.cli import tables
 from convexreg.declarations.inputs import Array
 from convexreg.errors import InputError
 from convexreg.model import Model
+from convexreg import conventions
 
 NONCONVEX = {"scad": nonconvex.scad, "mcp": nonconvex.mcp}
 METHODS: dict[str, Callable[..., Any]] = methods.CATALOGUE | NONCONVEX
@@ -35,7 +37,7 @@ data_options = options(
     click.option("--x", metavar="A,B", help="The predictors. [default: all other columns]"),
     click.option("--weights", metavar="COLUMN", help="Row weights."),
     click.option("--standardize/--no-standardize", default=None, help="Penalise standardised columns."),
-    click.option("--intercept/--no-intercept", default=True, help="Fit an intercept. [default: yes]"),
+    click.option("--intercept/--no-intercept", default=None, help="Fit an intercept. [default: yes]"),
 )
 method_options = options(
     click.option("--method", metavar="NAME", help=f"{', '.join(METHODS)}. [default: lasso]"),
@@ -87,6 +89,35 @@ def build(
         if option.default is option.empty and option.kind != option.VAR_KEYWORD and option.name not in given:
             raise InputError(f"{name} needs --{option.name}" + (" in `convexreg fit`." if option.name == "lam" else "."))
     return function(X, response, weights=w, **given)
+
+
+def translate(
+    convention: str, lam: float | None, params: list[str], file: str, y: str, x: str | None, weights: str | None, **given: Any
+) -> conventions.Translation:
+    """The Model and lam for a package's parameters. Our options go by the package's names for them."""
+    X, response, w = load(file, y, x, weights)
+    names, function = conventions.parameters(convention), conventions.lookup(convention)
+    spellings = {
+        "intercept": ("intercept", "fit_intercept"),
+        "standardize": ("standardize", "normalize"),
+        "weights": ("sample_weight", "weights"),
+        "l1_ratio": ("l1_ratio", "L1_wt", *["alpha"] * (function is conventions.glmnet)),
+        "groups": ("group",),
+    }
+    if lam is None:
+        raise InputError("A convention takes --lam, not --t.")
+    stated = {names[0]: lam}
+    for option, value in (given | {"weights": w}).items():
+        if value is not None and (option, value if option == "method" else "") != ("method", "lasso"):
+            if not (own := [name for name in spellings.get(option, ()) if name in names]):
+                raise InputError(f"--{option.replace('_', '-')} does not apply to {convention}. --param takes: {', '.join(names[1:])}.")
+            stated[own[0]] = value.split(",") if option == "groups" else value
+    for name, _, text in (param.partition("=") for param in params):
+        try:
+            stated[name] = json.loads(f"[{text}]" if "," in text else text.lower())
+        except ValueError:
+            stated[name] = text
+    return conventions.to_model(convention, X, response, **stated)
 
 
 def _loss(text: str) -> Any:

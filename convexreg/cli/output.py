@@ -18,6 +18,7 @@ from convexreg.checks.certificate import Certificate
 from convexreg.errors import CertificationError, InputError
 from convexreg.fit import Fit
 from convexreg.path import Path
+from convexreg.verify.audit import Audit
 
 
 class Result(NamedTuple):
@@ -81,6 +82,18 @@ def fit_record(fit: Any) -> dict[str, Any]:
         "gradient": by_name(fit.model.names, found.gradient),
         "subgradient": by_name(fit.model.names, found.subgradient),
         "multipliers": [bound._asdict() for bound in (found.ball, *found.constraints)],
+    }
+
+
+def audit_record(report: Audit) -> dict[str, Any]:
+    names = report.model.names
+    fields = ("optimal", "cause", "explanation", "tol", "violation", "suboptimality", "distance", "implied_lam", "unique")
+    return {name: getattr(report, name) for name in fields} | {
+        "violations": by_name(names, report.violations),
+        "wrong_zeros": [names[j] for j in report.wrong_zeros],
+        "wrong_nonzeros": [names[j] for j in report.wrong_nonzeros],
+        "ranges": None if report.ranges is None else by_name(names, report.ranges),
+        "optimum": fit_record(report.optimum),
     }
 
 

@@ -55,6 +55,7 @@ class Data:
     labels: tuple[str, ...] | None
     kept: Rows | None  # None once the rows are reduced to a factor
     unrounded: tuple[Any, Any, Any] = (None, None, None)  # input that doubles cannot hold
+    spread: Array | None = None  # the centred column lengths, where no rows are left to tell them
 
     @property
     def p(self) -> int:
@@ -82,7 +83,8 @@ class Data:
     @property
     def deviations(self) -> Array:
         """Weighted standard deviations about the mean; a constant column has 1."""
-        norms = self.norms if self.intercept else prepare(*self.rows, intercept=True).norms
+        norms = self.norms if self.intercept else self.spread
+        norms = prepare(*self.rows, intercept=True).norms if norms is None else norms
         return np.where(norms > 0, norms / np.sqrt(self.total), 1.0)
 
     @cached_property
@@ -113,13 +115,17 @@ class Data:
         moved = _less(X[:, used], anchor) if sp.issparse(X) else X[:, used] - anchor
         return moved @ coef[used] - offset @ coef[used]
 
-    def subset(self, rows: Array, columns: Array | None = None) -> Data:
-        """The same data on some rows (repeats allowed) and columns, centred anew."""
+    def subset(self, rows: Array) -> Data:
+        """The same data on some rows (repeats allowed), centred anew."""
         X, y, w = self.rows
-        X, labels = X[rows], self.labels
-        if columns is not None:
-            X, labels = X[:, columns], tuple(self.names[j] for j in columns)
-        return prepare(X, y[rows], None if w is None else w[rows], self.intercept, labels)
+        X = X[rows] if sp.issparse(X) else X.take(rows, axis=0)
+        return prepare(X, y[rows], None if w is None else w[rows], self.intercept, self.labels)
+
+    def narrowed(self, columns: Array) -> Data:
+        """The same data on some columns."""
+        mean, labels = Mean(*(part[columns] for part in self.x_mean)), tuple(self.names[j] for j in columns)
+        kept = self.kept and self.kept._replace(X=self.kept.X[:, columns])
+        return replace(self, design=self.design.take(columns), norms=self.norms[columns], x_mean=mean, labels=labels, kept=kept, unrounded=(None,) * 3)
 
 
 def validate(X: Any, y: Any, weights: Any, intercept: bool) -> Data:

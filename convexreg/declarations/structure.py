@@ -27,6 +27,16 @@ def nonnegative(beta: Any) -> list[Any]:
     return [beta >= 0]
 
 
+@dataclass(frozen=True, eq=False, slots=True)
+class ZeroAt:
+    """beta_j = 0 for each of `columns`, as `constraints=`."""
+
+    columns: Array
+
+    def __call__(self, beta: Any) -> list[Any]:
+        return [beta[self.columns] == 0]
+
+
 class Elastic(NamedTuple):
     """Least squares with  P = sum l1_j |b_j| + l2_j b_j^2  in the caller's units."""
 

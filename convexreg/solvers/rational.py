@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from fractions import Fraction
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -187,7 +188,7 @@ class System:
             worst = max(found, key=lambda j: abs(found[j]) * self.unit[j] ** -1 / self._norm(j))
             entering = {worst: found[worst]}
             if lam * self.u[worst] > 0:  # a ridge term keeps any set of columns independent
-                entering = {j: v for j, v in found.items() if self.u[j] > 0 and not self.signed(j)} | entering
+                entering = {j: v for j, v in found.items() if self.u[j] > 0} | entering
 
     def _norm(self, j: int) -> Any:
         return rational(self.problem.data.norms[j] or 1.0) if j < self.p else fmpq(1)
@@ -224,6 +225,15 @@ class System:
             return None
         return max((v / self.w[j] for j, v in pulls.items()), default=fmpq(0))
 
+    @cached_property
+    def faint(self) -> Any:
+        """A lam so small that its fit is the limit at 0, to more digits than a double has."""
+        squares = [int(self.W @ self.Z[j] ** 2) for j in range(self.p)]
+        reach = math.isqrt(int(self.W @ self.y**2)) + 1
+        lams = [q / (u + w * (math.isqrt(q) + 1) / reach) for q, w, u in zip(squares, self.w, self.u, strict=False) if q and w + u]
+        least = min(lams, default=fmpq(1))
+        return fmpq(2) ** (least.p.bit_length() - least.q.bit_length() - 200)
+
     def ball(self, x: Point, t: Any, guess: Any) -> tuple[Point, Any]:
         """The fit of radius t and its multiplier; t = None asks for the unpenalised fit of least P.
 
@@ -233,11 +243,9 @@ class System:
         curved = any(self.u)
         if t == 0 or not (curved or any(self.w)):
             return self.lambda_max()
-        if curved:  # the limit as lam falls to 0, to far more digits than a double has
-            start = self.settle(x, fmpq(1, 2**900))
-            if t is None or self.penalty(start) <= t:
-                return start, fmpq(0)
         low, high, lam = fmpq(0), None, guess
+        if curved and t is None:
+            return self.settle(x, self.faint), fmpq(0)
         while True:
             x = self.settle(x, lam)
             size, slope = self.penalty(x), self.slope(x, lam)
@@ -254,8 +262,10 @@ class System:
                 kept = all(v * x[j] >= 0 or not self.signed(j) for j, v in end.items())
                 if kept and not self.violations(end, fmpq(0)):
                     return {j: v for j, v in end.items() if v != 0}, fmpq(0)
+            if curved and lam < self.faint:
+                return x, fmpq(0)
             if not (low < goal and (high is None or goal < high)):
-                goal = (low + high) / 2 if low else lam / 2**10
+                goal = (low + high) / 2 if low else lam / 2 ** (60 if curved else 10)
             grid = fmpq(2) ** (100 + goal.q.bit_length() - goal.p.bit_length())
             lam = (goal * grid).floor() / grid if curved else goal
 
@@ -275,7 +285,8 @@ def solve(problem: Problem, strength: Strength, start: Candidate) -> Candidate:
     else:
         x = system.settle(x, rational(strength.value))
     coef = np.array(system.coef(x)[:-1], dtype=float)
-    coef[np.abs(coef) < 1e-150] = 0
+    if lam == 0 and any(system.u):  # what is left of a faint lam
+        coef[np.abs(coef) * problem.data.norms < 1e-30 * np.linalg.norm(problem.data.target)] = 0
     found = math.inf if lam is None else float(fraction(lam))
     return Candidate(coef, found if strength.ball else strength.value, "exact", error=0.0)
 
@@ -283,4 +294,4 @@ def solve(problem: Problem, strength: Strength, start: Candidate) -> Candidate:
 def guess(problem: Problem, start: Candidate) -> Any:
     """A positive lam at which to begin the search."""
     scale = np.linalg.norm(problem.data.target) * problem.data.norms.max()
-    return rational(start.lam if start.lam and start.lam < math.inf else 1e-9 * scale or 1.0)
+    return rational(start.lam if start.lam and 0 < start.lam < math.inf else 1e-9 * scale or 1.0)

@@ -87,7 +87,9 @@ def at_radii(data: Data, P: Elastic, ts: Array) -> Iterator[Candidate]:
                 break
             low, high = (low, lam) if size < t else (lam, high)
             if abs(step) <= 1e-13 * lam or abs(t - size) <= 4 * EPS * t:
-                coef, lam = coef + (step * slope * (coef != 0) if rate < 0 else 0), lam + step * (rate < 0)
+                coef, lam = coef + (step * slope * (coef != 0) if rate < 0 else 0), lam + (step if rate < 0 else 0)
+                reach = np.abs(coef) * data.norms  # at a knot, the step ends a hair short of zero
+                coef[(reach < 16 * EPS * reach.max()) & (P.l1 > 0) & (P.l1 * np.abs(coef) < 32 * EPS * t)] = 0
                 break
             if high - low <= 4 * EPS * lam:
                 break
@@ -99,7 +101,7 @@ def at_radii(data: Data, P: Elastic, ts: Array) -> Iterator[Candidate]:
                 lam = (low + high) / 2 if high < np.inf else 10 * max(lam, top)
         # The multiplier is a gradient, so rounding moves it by a share of lambda_max.
         error = max(notes[0, 0], EPS * top / lam / 100 if lam > 0 and P.l1.any() else 0)
-        yield Candidate(coef, float(lam), NAME, error=error, tied=bool(notes[0, 1]))
+        yield Candidate(coef, max(float(lam), 0.0), NAME, error=error, tied=bool(notes[0, 1]))
 
 
 def _padded(work: WorkingSet) -> Array:

@@ -1,0 +1,1 @@
+"""The WPI report's statistics: choosing a strength or a subset."""

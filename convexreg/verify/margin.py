@@ -1,0 +1,50 @@
+"""Judge a formula's answer with a margin: a true formula in doubles is rarely exactly optimal."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from convexreg import checks, duals, exact
+from convexreg.declarations.inputs import EPS, Array
+from convexreg.fit import Fit
+from convexreg.model import Model
+
+
+def is_optimal(model: Model, coef: Array, strength: dict[str, Any], margin: float) -> bool:
+    """Whether `coef` is within `margin` of the certified fit, or of the KKT conditions."""
+    if model.problem.elastic and duals.kkt(model, coef, **strength).worst <= margin:
+        return True
+    fit, data = model.solve(**strength), model.problem.data
+    reach = max(np.linalg.norm(data.target), np.abs(fit.coef * data.norms).max())
+    if np.abs((coef - fit.coef) * data.norms.max()).max() <= margin * reach:
+        return True
+    # All optimal points share their multipliers, so another solution passes with this one's.
+    given = duals.candidate(model, coef, None)._replace(lam=fit.lam)
+    return checks.certify(model.problem, given, fit.strength).worst <= margin
+
+
+def is_proved_wrong(fit: Fit, coef: Array, margin: float) -> bool:
+    """Whether exact arithmetic shows, beyond the margin, that `coef` is infeasible, that some
+    feasible point is better, or that its fitted values are not the unique right ones."""
+    model, (ball, value) = fit.model, fit.strength
+    if not exact.applies(model):
+        return False
+    from convexreg.solvers.rational import rational
+
+    system = exact.system_of(model)
+    x, bound, slack = system.point(coef), rational(value), rational(margin)
+    if ball and system.penalty(x) > bound + slack * max(bound, rational(model.full_radius or 0)):
+        return True
+    if system.nonneg and coef.min() < -margin * np.abs(coef).max():
+        return True
+    rival = system.point(fit.coef * (1 - 1024 * EPS * ball))
+    charge = 0 if ball else bound
+    excess = system.loss(x) - system.loss(rival) + charge * (system.penalty(x) - system.penalty(rival))
+    if excess > slack * system.loss({}) and not (ball and system.penalty(rival) > bound):
+        return True
+    if ball and value > 0 and any(system.u):
+        return False
+    truth = exact.solve(model, **{"t" if ball else "lam": value})
+    return bool(np.abs(system.fitted(x) - truth.fitted).max() > margin * np.abs(model.y).max())

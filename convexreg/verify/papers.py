@@ -1,0 +1,56 @@
+"""A verdict on each checkable claim of the two papers, computed afresh at every run."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from convexreg.parallel import spread
+from convexreg.report import Report, Table
+from convexreg.verify import wpi, xia
+from convexreg.verify.claims import Claim
+
+PAPERS = {"The WPI report": wpi.CLAIMS, "Xia (2015)": xia.CLAIMS}
+
+
+class Verdict(NamedTuple):
+    paper: str
+    where: str
+    claim: str
+    verdict: str  # "not refuted", "true only under a condition" or "false"
+    evidence: str
+    amended: str | None = None
+    amended_evidence: str | None = None
+
+
+def judge(paper: str, claim: Claim) -> Verdict:
+    stated = claim.test()
+    if stated.holds:
+        return Verdict(paper, claim.where, claim.text, "not refuted", stated.words)
+    mend = claim.condition or claim.correction
+    again = mend[1]() if mend else None
+    if not (mend and again and again.holds):
+        return Verdict(paper, claim.where, claim.text, "false", stated.words)
+    verdict = "true only under a condition" if claim.condition else "false"
+    return Verdict(paper, claim.where, claim.text, verdict, stated.words, mend[0], again.words)
+
+
+@dataclass(frozen=True, repr=False)
+class Verdicts(Report):
+    verdicts: tuple[Verdict, ...]
+
+    def _parts(self) -> Iterator[str | Table]:
+        for paper in PAPERS:
+            yield f"## {paper}"
+            for v in (v for v in self.verdicts if v.paper == paper):
+                lines = [f"- Claim: {v.claim}", f"- Evidence: {v.evidence}"]
+                if v.amended:
+                    kind = "Corrected" if v.verdict == "false" else "Condition"
+                    lines += [f"- {kind}: {v.amended}", f"- Evidence for that: {v.amended_evidence}"]
+                yield f"### {v.where}: {v.verdict}\n\n" + "\n".join(lines)
+
+
+def papers() -> Verdicts:
+    claims = [(paper, claim) for paper, listed in PAPERS.items() for claim in listed]
+    return Verdicts(tuple(spread(lambda entry: judge(*entry), claims, 1, "claims")))

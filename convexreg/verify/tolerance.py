@@ -1,0 +1,109 @@
+"""The gentler test that an audit applies: KKT violations against the penalty's own gradient."""
+
+from __future__ import annotations
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from convexreg import checks, duals
+from convexreg.checks.certificate import Certificate
+from convexreg.checks.general import best_level
+from convexreg.declarations.inputs import EPS, Array
+from convexreg.declarations.records import Candidate, Strength
+from convexreg.model import Model
+
+
+class Score(NamedTuple):
+    """How far some coefficients are from optimal, on the scale of an audit's `tol`."""
+
+    violations: Array
+    outside: float
+    certificate: Certificate
+    yardstick: Array
+
+    @property
+    def worst(self) -> float:
+        return float(np.max([self.violations.max(), self.outside, self.certificate.slackness]))
+
+
+def score(model: Model, coef: Array, strength: Strength) -> Score:
+    """Each column's violation, less the rounding allowance, over the penalty's gradient."""
+    problem, P = model.problem, model.problem.elastic
+    with np.errstate(all="ignore"):
+        if P or not strength.ball:
+            certificate = checks.certify(problem, Candidate(coef, None, "given", best_level(problem, coef)), strength)
+        else:
+            certificate = duals.kkt(model, coef, t=strength.value)
+    balance, lam = certificate.balance, certificate.lam
+    miss = np.abs(balance.gradient + balance.penalty + balance.constraints)
+    yardstick = np.abs(balance.penalty / problem.scale).max() * problem.scale
+    if P and lam < math.inf:
+        # A coefficient of 1e-12 in place of 0 is a small error, though its subgradient is +-1.
+        as_zero = np.maximum((-balance.gradient if P.nonneg else np.abs(balance.gradient)) - lam * P.l1, 0)
+        moved = 2 * (problem.data.norms**2 + lam * P.l2) * np.abs(coef)
+        miss = np.minimum(miss, np.maximum(as_zero + moved, lam * P.l1 * certificate.gap * (moved > 0) * (certificate.gap > 0.01)))
+        yardstick = np.where(P.l1 > 0, lam * (P.l1 + 2 * P.l2 * np.abs(coef)), yardstick)
+    if lam == 0 or not yardstick.any():  # with no penalty to measure by, go by the terms of the gradient
+        yardstick = 1e-2 * balance.size
+    miss = np.maximum(miss - certificate.stationarity.tolerance * balance.size, 0)
+    return Score(miss / (yardstick + 1e-300), float(certificate.primal_feasibility), certificate, yardstick)
+
+
+def resolution(values: Array) -> Array:
+    """Half a unit in the last place that the numbers seem to have been stored or printed with.
+
+    Numbers with under three digits are taken as they stand: (0, 0, 2, 3) is no rounding.
+    """
+    some = values[values != 0]
+    texts = [np.format_float_scientific(v, trim="-").split("e") for v in np.abs(some[:200])]
+    digits = np.array([len(mantissa.replace(".", "")) for mantissa, _ in texts], dtype=int)
+    if digits.max(initial=0) < 3:
+        return np.zeros(len(values))
+    single = (np.abs(some) < 1e38).all() and (some.astype(np.float32) == some).all()
+    if digits.max() > 14:
+        return np.abs(values) * (2.0**-23 if single else EPS)
+    last = min(int(exponent) - d + 1 for (_, exponent), d in zip(texts, digits, strict=True))
+    leading = np.floor(np.log10(np.abs(values) + 1e-300))
+    return np.maximum(0.5001 * 10.0 ** np.maximum(leading - digits.max() + 1, last), np.abs(values) * 2.0**-23 * single)
+
+
+def unrounded(model: Model, coef: Array, strength: Strength, tol: float) -> tuple[Array, Score]:
+    """The best-scoring point that would print as `coef`."""
+    best, room = (coef, score(model, coef, strength)), resolution(coef)
+    if best[1].worst <= tol or not (room > 2 * EPS * np.abs(coef)).any():
+        return best
+    asked: dict[str, Any] = {"t" if strength.ball else "lam": strength.value}
+    fit = model.solve(**asked)
+    trials = [coef + np.clip(fit.coef - coef, -room, room)]
+    P, used = model.problem.elastic, np.flatnonzero(coef)
+    if P and len(used) <= 400 and fit.lam < math.inf:
+        # Solver error or a second solution may hide behind the rounding, so search the whole box.
+        from scipy.optimize import lsq_linear
+
+        hessian = 2 * (model.problem.data.design.take(used).gram() + np.diag(fit.lam * P.l2[used]))
+        pull = fit.lam * (P.l1 * np.sign(coef) + 2 * P.l2 * coef)
+        weight = 1 / (best[1].yardstick[used] + 1e-300)
+        miss = (best[1].certificate.balance.gradient + pull)[used] * weight
+        trials.append(coef.copy())
+        trials[-1][used] += room[used] * lsq_linear(weight[:, None] * hessian * room[used], -miss, (-1, 1), "bvls").x
+    return min([best, *((trial, score(model, trial, strength)) for trial in trials)], key=lambda pair: pair[1].worst)
+
+
+def intercept_fits(model: Model, coef: Array, intercept: Any, tol: float) -> bool:
+    """Whether the intercept is a best one for `coef`, given how both were rounded."""
+    problem, data = model.problem, model.problem.data
+    if intercept is None or (intercept == 0 and not model.intercept):
+        return True
+    if not model.intercept:
+        return False
+    best, level = best_level(problem, coef), intercept - problem.intercept_of(coef, 0.0)
+    room = resolution(np.append(coef, intercept)) @ np.append(np.abs(data.x_mean.value), 1)
+    room += 1e-13 * (abs(intercept) + np.abs(coef) @ np.abs(data.x_mean.value))
+    if problem.squared:
+        return abs(level) <= room + tol * np.linalg.norm(data.target) / math.sqrt(data.total)
+    least, level = problem.loss_at(coef, best), level + np.clip(best - level, -room, room)
+    if problem.smooth:
+        return abs(level - best) <= tol
+    return problem.loss_at(coef, level) - least <= 1e-2 * tol * abs(least)
