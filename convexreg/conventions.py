@@ -198,6 +198,8 @@ def from_model(convention: str, model: Model, lam: float) -> dict[str, Any]:
         shape = (P.l1 / problem.scale if P.l1.any() else P.l2 / problem.scale**2) if "standardize" in names else P.l1 + P.l2 * (not P.l1.any())
         if function in (sklearn, glmnet) and np.ptp(shape) > 1e-14 * shape.max():
             params["weights" if function is sklearn else "penalty_factor"] = shape
+        elif function in (lars, lasso2) and np.ptp(P.l1) > 0:
+            params["normalize" if function is lars else "standardize"] = True
         if function is lasso2:
             probe = function(model.X, model.y, bound=0, absolute_t=True, **params).model
             params |= {"absolute_t": True, "bound": probe.problem.penalty_at(model.solve(lam=lam).coef)}

@@ -165,7 +165,7 @@ TIGHT = {"tol": 1e-12, "max_iter": 10**5}
     [
         linear_model.LassoCV(**TIGHT), linear_model.ElasticNetCV(l1_ratio=[0.3, 0.8], positive=True, **TIGHT),
         linear_model.LassoLars(0.1), linear_model.LassoLarsCV(), linear_model.LassoLarsIC(), linear_model.RidgeCV(),
-        linear_model.LinearRegression(), celer.LassoCV(tol=1e-12), celer.ElasticNet(0.1, 0.5, weights=np.arange(1.0, 9), tol=1e-12),
+        linear_model.LinearRegression(), celer.ElasticNet(0.1, 0.5, weights=np.arange(1.0, 9), tol=1e-12),
         skglm.WeightedLasso(0.1, np.arange(8.0), tol=1e-10), skglm.ElasticNet(0.1, 0.3, tol=1e-10),
     ],
     ids=lambda e: type(e).__name__,

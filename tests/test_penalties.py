@@ -151,7 +151,7 @@ def test_a_constraints_multiplier_is_the_price_of_its_bound(standardize):
     X, y = simulated(3)
     X = X * np.geomspace(0.1, 10, 8)
 
-    def fit(total=0.0, cap=3.0):
+    def fit(total=0.0, cap=-1.0):
         def rules(b):
             return [cp.sum(b) == total, b[0] <= cap, cp.diff(b[5:]) >= 0]
 
@@ -159,7 +159,7 @@ def test_a_constraints_multiplier_is_the_price_of_its_bound(standardize):
 
     total, cap, order = duals.multipliers(fit()).constraints
     assert total.multiplier == pytest.approx((fit(-1e-5).objective - fit(1e-5).objective) / 2e-5, rel=1e-6)
-    assert cap.multiplier == pytest.approx((fit(cap=3 - 1e-5).objective - fit(cap=3 + 1e-5).objective) / 2e-5, rel=1e-6)
+    assert cap.multiplier == pytest.approx((fit(cap=-1 - 1e-5).objective - fit(cap=-1 + 1e-5).objective) / 2e-5, rel=1e-6)
     assert (order.multiplier >= 0).all() and np.abs(order.product).max() < 1e-12
 
 
@@ -205,7 +205,7 @@ def test_separable_data_need_a_penalty(X, y, loss):
     assert fit.certificate.ok and fit.s is None
 
 
-@parametrize_with_checks([ConvexRegressor(), ConvexRegressor(cp.norm2, lam=0.1)])
+@parametrize_with_checks([ConvexRegressor(), ConvexRegressor(cp.norm_inf, lam=0.1)])
 def test_scikit_learn_checks(estimator, check):
     check(estimator)
 

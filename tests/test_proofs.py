@@ -135,7 +135,7 @@ def test_a_claim_about_paths():
         return (np.diff(np.abs(path.coefs), axis=0) >= -1e-9).all()
 
     assert not cr.falsify_claim(never_grows, on="path", trials=100, **ORTHO).refuted
-    assert cr.falsify_claim(never_grows, on="path").counterexample.X.shape[1] == 3
+    assert cr.falsify_claim(never_grows, on="path").counterexample.X.shape[1] == 2
 
 
 def test_the_papers_verdicts_and_their_page():

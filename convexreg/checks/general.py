@@ -80,6 +80,8 @@ def certify(problem: Problem, candidate: Candidate, strength: Strength) -> Certi
     if strength.ball or lam == math.inf:
         t = strength.value if strength.ball else limits.lowest(problem).value
         scale = float(expressions.sensitivity(P, coef, size[:p])) + TINY
+        if t - value > tolerance * scale and lam * scale <= 1e-3 * tolerance * energy:
+            lam = 0.0  # a slack ball's dual is zero but for rounding
         shares.append(((t - value) / scale, lam * scale / energy))
     for constraint, bound in zip(problem.trees.constraints, bounds, strict=True):
         scale = expressions.sensitivity(constraint.expr, coef, size[:p]) + TINY

@@ -17,8 +17,12 @@ def is_optimal(model: Model, coef: Array, strength: dict[str, Any], margin: floa
     if model.problem.elastic and duals.kkt(model, coef, **strength).worst <= margin:
         return True
     fit, data = model.solve(**strength), model.problem.data
-    reach = max(np.linalg.norm(data.target), np.abs(fit.coef * data.norms).max())
-    if np.abs((coef - fit.coef) * data.norms.max()).max() <= margin * reach:
+    largest = max(np.abs(fit.coef).max(), np.abs(coef).max())
+    reach = margin * max(np.linalg.norm(data.target), largest * data.norms.max())
+    if np.abs(coef - fit.coef).max() * data.norms.max() <= reach:
+        return True
+    unpenalised = model.penalty is None and model.constraints is None
+    if unpenalised and np.linalg.norm(data.design.predict(coef - fit.coef)) <= reach:
         return True
     # All optimal points share their multipliers, so another solution passes with this one's.
     given = duals.candidate(model, coef, None)._replace(lam=fit.lam)

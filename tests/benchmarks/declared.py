@@ -1,0 +1,76 @@
+"""A user's penalty, against the same problem written by hand in cvxpy."""
+
+import math
+
+import cvxpy as cp
+import numpy as np
+from timing import ms, patiently, problem, row, summarise, timed
+
+import convexreg as cr
+
+PENALTIES = {
+    "sparse-group": lambda b: cp.norm1(b) + cp.sum(cp.norm(cp.reshape(b, (5, -1), order="F"), 2, axis=0)),
+    "fused": lambda b: cp.norm1(b) + cp.norm1(cp.diff(b)),
+    "top-k": lambda b: cp.norm1(b) + cp.sum_largest(cp.abs(b), 5),
+}
+LOSSES = {"squared": cr.losses.squared, "logistic": cr.losses.logistic, "quantile": cr.losses.quantile(0.5)}
+
+
+def by_hand(X, y, penalty, loss, lams, solver):
+    beta, intercept = cp.Variable(X.shape[1]), cp.Variable()
+    lam = cp.Parameter(nonneg=True) if len(lams) > 1 else lams[0]
+    eta = X @ beta + intercept
+    fit = cp.sum_squares(y - eta) if loss == "squared" else cp.sum(LOSSES[loss](eta, y))
+    stated, values = cp.Problem(cp.Minimize(fit + lam * penalty(beta))), []
+    for value in lams:
+        if len(lams) > 1:
+            lam.value = value
+        stated.solve(solver=solver, warm_start=True)
+        values.append(stated.objective.value)
+    return np.array(values)
+
+
+def compare(options, n, p, name, loss, points, patience):
+    if options.only not in (label := f"{n} x {p}, {name}, {loss}, {points} lam"):
+        return []
+    X, y = problem(n, p, "AR", options.seed)
+    y, penalty = (1.0 * (y > 0) if loss == "logistic" else y), PENALTIES.get(name, cp.norm1)
+    top = cr.lasso(X, y, loss=LOSSES[loss]).lambda_max / 2
+    lams = top * (np.geomspace(1, 0.02, points) if points > 1 else np.array([0.1]))
+
+    def ours():
+        model = cr.Model(X, y, penalty, loss=LOSSES[loss])
+        return model.path(lams) if points > 1 else model.solve(lam=lams[0])
+
+    seconds, found = timed(ours, 1)
+    if points > 1:
+        at = zip(found.coefs, found.levels, strict=True)
+        objective = np.array([found.model.problem.loss_at(*point) for point in at]) + lams * found.ts
+    else:
+        objective = found.objective
+    theirs, values, winner = max(patience * seconds, 0.1), None, "none in time"
+    for solver in ("CLARABEL", None):
+        took, result = patiently(lambda solver=solver: by_hand(X, y, penalty, loss, lams, solver), theirs)
+        if result is not None and took < theirs:
+            theirs, values, winner = took, result, solver or "default"
+    excess, more = math.nan if values is None else ((objective - values) / values).max(), ">" * (values is None)
+    row(label, ms(seconds), winner, more + ms(theirs), f"{more}{theirs / seconds:.2f}", "" if more else f"{excess:.0e}")
+    return [theirs / seconds]
+
+
+HEADER = ("problem", "ours, ms", "cvxpy's faster solver", "ms", "ratio", "our objective less theirs, relative")
+
+
+def large(options):
+    shapes = [(3000, 300), (150, 2000)] if options.other_shapes else [(5000, 200), (300, 3000)]
+    for points, patience in ((1, 10 * options.patience), (30, 5 * options.patience)):
+        row(*HEADER, header=True)
+        ratios = [r for n, p in shapes for name in PENALTIES for r in compare(options, n, p, name, "squared", points, patience)]
+        summarise(f"{points} lam", ratios)
+
+
+def small(options):
+    row(*HEADER, header=True)
+    few, many = ((80, 15), (1000, 30)) if options.other_shapes else ((50, 10), (2000, 50))
+    ratios = [r for name in PENALTIES for r in compare(options, *few, name, "squared", 1, 60)]
+    summarise("small", ratios + [r for loss in ("logistic", "quantile") for r in compare(options, *many, "l1", loss, 1, 60)])
