@@ -95,7 +95,7 @@ class Data:
     def compressed(self) -> tuple[Design, Array]:
         """(R, z) with |z - R b| = |target - design b| for every b, in at most p + 1 rows."""
         rows, p = self.design.shape
-        if rows <= 2 * p or rows * p < 20_000:
+        if rows <= 2 * p or rows * p < 2000:
             return self.design, self.target
         gram = np.empty((p + 1, p + 1), order="F")
         gram[:p, :p], gram[p, p] = self.gram, self.target @ self.target

@@ -18,7 +18,10 @@ from convexreg.declarations.inputs import Array
 EPS = 2.0**-52
 NOISE = 8 * EPS  # a correlation is known to this share of the terms that make it
 DEPENDENT = 1e-13  # a squared pivot below this share of G_jj puts column j in the active span
-compiled: Any = numba.njit(cache=True, nogil=True, fastmath={"reassoc", "contract"}, error_model="numpy")
+SMALL = 64
+OPTIONS: Any = {"fastmath": {"reassoc", "contract"}, "error_model": "numpy", "no_cfunc_wrapper": True}
+entry: Any = numba.njit(cache=True, nogil=True, **OPTIONS)
+compiled: Any = numba.njit(no_cpython_wrapper=True, **OPTIONS)  # wrappers only cost compile time
 
 
 @compiled
@@ -36,10 +39,23 @@ def subtract(y: Array, scale: float, x: Array) -> None:
 
 
 @compiled
+def subtract_four(y: Array, a: float, p: Array, b: float, q: Array, c: float, r: Array, d: float, s: Array) -> None:
+    """Four rows to one pass over y: these loops wait on memory, not on arithmetic."""
+    for i in range(len(y)):
+        y[i] -= a * p[i] + b * q[i] + c * r[i] + d * s[i]
+
+
+@compiled
 def forward(R: Array, k: int, x: Array) -> None:
-    for i in range(k):
-        x[i] /= R[i, i]
-        subtract(x[i + 1 : k], x[i], R[i, i + 1 : k])
+    for first in range(0, k, 4):
+        end = min(first + 4, k)
+        for i in range(first, end):
+            x[i] /= R[i, i]
+            for j in range(i + 1, end):
+                x[j] -= x[i] * R[i, j]
+        if end < k:
+            a, b, c, d = first, first + 1, first + 2, first + 3
+            subtract_four(x[end:k], x[a], R[a, end:k], x[b], R[b, end:k], x[c], R[c, end:k], x[d], R[d, end:k])
 
 
 @compiled
@@ -60,7 +76,10 @@ def residual_correlations(G: Array, c: Array, order: Array, k: int, b: Array, ou
     m = len(c)
     for j in range(m):
         out[j] = c[j]
-    for i in range(k):
+    for i in range(0, k - 3, 4):
+        p, q, r, s = order[i], order[i + 1], order[i + 2], order[i + 3]
+        subtract_four(out, b[p], G[p, :m], b[q], G[q, :m], b[r], G[r, :m], b[s], G[s, :m])
+    for i in range(k - k % 4, k):
         subtract(out, b[order[i]], G[order[i], :m])
 
 
@@ -95,8 +114,11 @@ def add(G: Array, R: Array, order: Array, k: int, j: int, ridge: float, z: Array
 
 
 @compiled
-def drop(R: Array, order: Array, k: int, at: int) -> None:
-    """Remove the active column in place `at`, and restore the triangle by rotations."""
+def drop(R: Array, order: Array, k: int, at: int, z: Array) -> None:
+    """Remove the active column in place `at`, and restore the triangle by rotations.
+
+    They turn z too, so that z = R^-T v stays true.
+    """
     for i in range(k):
         row = R[i, max(at, i - 1) : k]
         for j in range(len(row) - 1):
@@ -106,6 +128,7 @@ def drop(R: Array, order: Array, k: int, at: int) -> None:
         upper, lower = R[i, i : k - 1], R[i + 1, i : k - 1]
         length = np.hypot(upper[0], lower[0])
         cos, sin = upper[0] / length, lower[0] / length
+        z[i], z[i + 1] = cos * z[i] + sin * z[i + 1], cos * z[i + 1] - sin * z[i]
         for j in range(len(upper)):
             upper[j], lower[j] = cos * upper[j] + sin * lower[j], cos * lower[j] - sin * upper[j]
 
@@ -116,12 +139,16 @@ def descend(
     b: Array, x: Array,
 ) -> int:  # fmt: skip
     """Move b to the minimum over its face, dropping each column that reaches zero on the way."""
+    z = np.empty(len(c))
+    for i in range(k):
+        j = order[i]
+        z[i] = c[j] - lam * w[j] * sign[j]
+    forward(R, k, z)
     while True:
         for i in range(k):
-            j = order[i]
-            x[i] = c[j] - lam * w[j] * sign[j]
-        solve(R, k, x)
-        step, blocker = 1.0, -1
+            x[i] = z[i]
+        backward(R, k, x)
+        step, blocker = 1.0, np.int64(-1)
         for i in range(k):
             j = order[i]
             if (nonneg or w[j] > 0) and x[i] * sign[j] <= 0:
@@ -138,7 +165,7 @@ def descend(
             j = order[i]
             if (nonneg or w[j] > 0) and x[i] * sign[j] <= 0 and b[j] * sign[j] <= 0:
                 b[j] = sign[j] = 0.0
-                drop(R, order, k, i)
+                drop(R, order, k, i, z)
                 k -= 1
 
 
@@ -152,7 +179,7 @@ def exchange(
     Returns the new k, or -1 where the trade gains nothing, as with a duplicate column.
     """
     backward(R, k, z)  # column j is X[:, active] z
-    gain, terms, step, blocker = -w[j], w[j], np.inf, -1
+    gain, terms, step, blocker = -w[j], w[j], np.inf, np.int64(-1)
     for i in range(k):
         a = order[i]
         rate = side * z[i] * sign[a]
@@ -165,30 +192,33 @@ def exchange(
     for i in range(k):
         b[order[i]] -= step * side * z[i]
     b[order[blocker]] = sign[order[blocker]] = 0.0
-    drop(R, order, k, blocker)
+    drop(R, order, k, blocker, z)
     if not add(G, R, order, k - 1, j, 0.0, z):
         return k - 1
     b[j], sign[j] = step * side, side
     return k
 
 
-@compiled
+@entry
 def settle(
     G: Array, c: Array, w: Array, u: Array, nonneg: bool, R: Array, order: Array, k: int,
-    sign: Array, b: Array, lams: Array, length: float, coefs: Array, slope: Array, notes: Array,
+    sign: Array, b: Array, lams: Array, factored: float, length: float, coefs: Array, slope: Array, notes: Array,
 ) -> tuple[int, int]:  # fmt: skip
     """Solve at each lam in turn by an active-set method that starts from b.
 
     Every step lowers the objective, so ties cannot make it cycle. Fills a row of `coefs` and of
     `notes` (estimated error, tied) for each lam, and `slope` = db/dlam at the last one.
     Returns k and how many lams are done: it pauses on long work, to let Ctrl-C through.
+    `factored` is the lam whose ridge term R holds.
     """
     m = len(c)
     g, excess, x = np.empty(m), np.empty(m), np.empty(m)
     batch, work = 4, 0.0
     for point in range(len(lams)):
         lam = lams[point]
-        if dot(u, u) > 0:
+        if lam != factored and dot(u, u) > 0:
+            if k > SMALL and point > 0:
+                return k, point  # LAPACK factors a large system sooner
             k = refactor(G, u, lam, R, order, k, sign, b, x)
         for _ in range(20 * m + 100):
             before = k
@@ -200,7 +230,7 @@ def settle(
             residual_correlations(G, c, order, k, b, g)
             for j in range(m):
                 excess[j] = (g[j] if nonneg else abs(g[j])) - lam * w[j]
-                if excess[j] > 0 and sign[j] == 0 and excess[j] > NOISE * term_size(G, c, b, j):
+                if excess[j] > 0 and sign[j] == 0 and (excess[j] > 1e-9 * length * np.sqrt(G[j, j]) + 1e-3 * lam * w[j] or excess[j] > NOISE * term_size(G, c, b, j)):
                     excess[j] /= np.sqrt(G[j, j] + lam * u[j])
                 else:
                     excess[j] = 0.0
@@ -232,7 +262,7 @@ def settle(
 
 @compiled
 def largest(values: Array) -> int:
-    best = 0
+    best = np.int64(0)
     for j in range(len(values)):
         if values[j] > values[best]:
             best = j
@@ -244,7 +274,7 @@ def refactor(
     G: Array, u: Array, lam: float, R: Array, order: Array, k: int, sign: Array, b: Array, z: Array
 ) -> int:
     """Factor the active system anew: its ridge term has moved with lam."""
-    kept = 0
+    kept = np.int64(0)  # numba would compile `add` once more for a literal
     for i in range(k):
         j = order[i]
         if add(G, R, order, kept, j, lam * u[j], z):
@@ -287,7 +317,7 @@ def finish(
                 return
 
 
-@compiled
+@entry
 def next_knot(
     G: Array, c: Array, w: Array, nonneg: bool, R: Array, order: Array, k: int, sign: Array,
     b: Array, lam: float, length: float, note: Array,
@@ -310,7 +340,7 @@ def next_knot(
         for i in range(k):
             d[order[i]] = x[i]
         residual_correlations(G, zero, order, k, d, rate)  # g moves by `rate` as lam falls by 1
-        step, who, side = lam, -1, 0.0
+        step, who, side = lam, np.int64(-1), 0.0
         for j in range(m):
             if sign[j] != 0:
                 if (nonneg or w[j] > 0) and d[j] * sign[j] < 0:
@@ -337,7 +367,7 @@ def next_knot(
         if sign[who] != 0:
             for i in range(k):
                 if order[i] == who:
-                    drop(R, order, k, i)
+                    drop(R, order, k, i, x)
                     break
             b[who] = sign[who] = 0.0
             k -= 1

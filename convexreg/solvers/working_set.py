@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import numpy as np
+from scipy.linalg.lapack import dpotrf
 
 from convexreg.declarations.data import Data
 from convexreg.declarations.design import Design
 from convexreg.declarations.inputs import EPS, Array, require_memory
 from convexreg.declarations.structure import Elastic
 
-SPAN = 0.55  # lam falls by at most this factor between two checks of all columns
+SPAN = 0.7  # lam falls by at most this factor between two checks of all columns
 
 
 class WorkingSet:
@@ -64,15 +65,27 @@ class WorkingSet:
         coefs, notes = np.zeros((len(lams), len(self.c))), np.zeros((len(lams), 2))
         self.slope, done = np.zeros(len(self.c)), 0
         for _ in range(1000 + len(lams)):
+            factored = self.refactor(lams[done]) if self.k > kernel.SMALL and self.u.any() else -1.0
             self.k, more = kernel.settle(
                 self.G, self.c, self.w, self.u, self.P.nonneg, self.R, self.order, self.k,
-                self.sign, self.b, lams[done:], self.length, coefs[done:], self.slope, notes[done:],
+                self.sign, self.b, lams[done:], factored, self.length, coefs[done:], self.slope, notes[done:],
             )  # fmt: skip
             done += more
             if done == len(lams):
                 break
         self.lam = lams[-1]
         return coefs, notes
+
+    def refactor(self, lam: float) -> float:
+        """Put the ridge term of `lam` into R, and return lam; or -1, to leave that to the kernel."""
+        active = self.order[: self.k]
+        system = self.G.take(active[:, None] * len(self.G) + active)
+        system.flat[:: self.k + 1] += lam * self.u[active]
+        factor, failed = dpotrf(system.T, lower=True, clean=False, overwrite_a=True)
+        if failed or (factor.diagonal() < 1e-6 * self.data.norms[self.columns[active]]).any():
+            return -1.0
+        self.R[: self.k, : self.k] = factor.T
+        return lam
 
     def spread(self, values: Array) -> Array:
         """From the working columns to all columns."""
@@ -98,7 +111,7 @@ class WorkingSet:
         return self.best(new, worst[new] / norms[new]), (excess[:, near] > -16 * noise[near]).any(axis=1)
 
     def best(self, columns: Array, scores: Array) -> Array:
-        room = 48 + self.k // 2 + len(self.columns) // 8
+        room = int(self.data.p**0.5) + 16 + self.k // 2  # costs about one more check of all columns
         return columns if len(columns) <= room else np.sort(columns[np.argpartition(-scores, room)[:room]])
 
     def anticipate(self, lam: float) -> None:
@@ -122,7 +135,7 @@ class WorkingSet:
         while done < len(lams):
             last = min(self.lam, top)
             # Stepping stones keep the set small, and lead lam = 0 to the fit of least penalty.
-            stone = last * (1e-3 if self.complete else SPAN**2 if last > 1e-3 * top else 0.03)
+            stone = last * (1e-3 if self.complete else 0.3 if last > 1e-3 * top else 0.03)
             if lams[done] < 0.7 * stone and stone > 1e-13 * top:
                 self.checked(np.array([stone]), rounds=1)
                 continue
@@ -139,13 +152,14 @@ class WorkingSet:
         for _ in range(rounds):
             size = len(self.columns)
             coefs, notes = self.settle(lams)
-            products = self.correlations(coefs)
-            new, doubtful = self.missing(lams, coefs, products)
+            # A column that comes and goes within one batch is rare, and the certificate finds it.
+            products = self.correlations(coefs[-1])
+            new, doubtful = self.missing(lams[-1:], coefs[-1:], products[None])
             if len(new) == 0 or (lams[-1] == 0 and self.k >= self.data.n - self.data.intercept):
                 break
             self.extend(new)
         notes[:, 1] += doubtful
-        self.seen = [*self.seen, *zip(lams[-2:], products[-2:], strict=True)][-2:]
+        self.seen = [*self.seen[-1:], (lams[-1], products)]
         return coefs[:, :size], notes
 
 
