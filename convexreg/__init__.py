@@ -3,23 +3,89 @@
 from importlib import import_module
 from typing import Any
 
-from convexreg import closed_form, datasets, duals, exact, inference, losses, penalties, select, testing
+from convexreg import closed_form, conventions, datasets, duals, exact, inference, losses, penalties, select, testing
 from convexreg.checks.certificate import Certificate
-from convexreg.errors import AccuracyWarning, CertificationError, InfeasibleError, InputError, TooLargeError, UnboundedError
+from convexreg.errors import (
+    AccuracyWarning,
+    CertificationError,
+    InfeasibleError,
+    InputError,
+    TooLargeError,
+    UnboundedError,
+)
 from convexreg.fit import Fit
-from convexreg.methods import (adaptive_elastic_net, adaptive_lasso, elastic_net, fused_lasso, generalized_lasso, group_lasso,
-    group_sqrt_lasso, lasso, nonneg_lasso, ols, ridge, slope, sparse_group_lasso, sqrt_lasso, trend_filter)
+from convexreg.methods import (
+    adaptive_elastic_net,
+    adaptive_lasso,
+    elastic_net,
+    fused_lasso,
+    generalized_lasso,
+    group_lasso,
+    group_sqrt_lasso,
+    lasso,
+    nonneg_lasso,
+    ols,
+    ridge,
+    slope,
+    sparse_group_lasso,
+    sqrt_lasso,
+    trend_filter,
+)
 from convexreg.model import Model
 from convexreg.nonconvex import mcp, scad
 from convexreg.path import Path
-from convexreg import conventions
 from convexreg.verify.audit import audit, audit_estimator
 from convexreg.verify.causes import Cause
 from convexreg.verify.conformance import check_solver
 from convexreg.verify.crosscheck import crosscheck
 from convexreg.verify.falsify import falsify, falsify_claim
 
-__all__ = ['AccuracyWarning', 'Cause', 'Certificate', 'CertificationError', 'Fit', 'InfeasibleError', 'InputError', 'Model', 'Path', 'TooLargeError', 'UnboundedError', 'adaptive_elastic_net', 'adaptive_lasso', 'audit', 'audit_estimator', 'check_solver', 'closed_form', 'conventions', 'crosscheck', 'datasets', 'duals', 'elastic_net', 'exact', 'falsify', 'falsify_claim', 'fused_lasso', 'generalized_lasso', 'group_lasso', 'group_sqrt_lasso', 'inference', 'lasso', 'losses', 'mcp', 'nonneg_lasso', 'ols', 'penalties', 'ridge', 'scad', 'select', 'slope', 'sparse_group_lasso', 'sqrt_lasso', 'testing', 'trend_filter']
+__all__ = [
+    "AccuracyWarning",
+    "Cause",
+    "Certificate",
+    "CertificationError",
+    "Fit",
+    "InfeasibleError",
+    "InputError",
+    "Model",
+    "Path",
+    "TooLargeError",
+    "UnboundedError",
+    "adaptive_elastic_net",
+    "adaptive_lasso",
+    "audit",
+    "audit_estimator",
+    "check_solver",
+    "closed_form",
+    "conventions",
+    "crosscheck",
+    "datasets",
+    "duals",
+    "elastic_net",
+    "exact",
+    "falsify",
+    "falsify_claim",
+    "fused_lasso",
+    "generalized_lasso",
+    "group_lasso",
+    "group_sqrt_lasso",
+    "inference",
+    "lasso",
+    "losses",
+    "mcp",
+    "nonneg_lasso",
+    "ols",
+    "penalties",
+    "ridge",
+    "scad",
+    "select",
+    "slope",
+    "sparse_group_lasso",
+    "sqrt_lasso",
+    "testing",
+    "trend_filter",
+]
 
 
 def __getattr__(name: str) -> Any:

@@ -52,7 +52,7 @@ def sklearn(
 ) -> Translation:  # fmt: skip
     """RSS / 2W + alpha sum_j v_j (r |b_j| + (1 - r) b_j^2 / 2), where v is celer's and skglm's `weights`."""
     model = Model(X, y, intercept=fit_intercept, weights=sample_weight, constraints=_sign(positive))
-    strength, r = model.problem.data.total * inputs.scalar(alpha, "alpha"), _share(l1_ratio, "l1_ratio")
+    strength, r = (model.problem.data.total * inputs.scalar(alpha, "alpha"), _share(l1_ratio, "l1_ratio"))
     return _mixed(model, 2 * strength * r, strength * (1 - r), weights)
 
 
@@ -94,7 +94,9 @@ def glmnet(
     v = None if penalty_factor is None else inputs.weights(penalty_factor, "penalty.factor", data.p)
     strength, r = data.total * inputs.scalar(lambda_, "lambda"), _share(alpha, "alpha")
     s_y = float(np.linalg.norm(data.target)) / math.sqrt(data.total) or 1.0
-    lams = (2 * strength * r, strength * (1 - r) / s_y) if family == "gaussian" else (strength * r, strength * (1 - r) / 2)
+    lams = (
+        (2 * strength * r, strength * (1 - r) / s_y) if family == "gaussian" else (strength * r, strength * (1 - r) / 2)
+    )
     return _mixed(model, *lams, None if v is None else v / (v.mean() or 1))
 
 
@@ -104,7 +106,9 @@ def _scaled_lasso(X: Any, y: Any, intercept: bool, scale: Callable[[Array, int],
     return model.replace(penalty=penalties.weighted_l1(scale(data.norms, data.n))) if scale else model
 
 
-def lars(X: Any, y: Any, lambda_: Any = None, s: Any = None, normalize: bool = True, intercept: bool = True) -> Translation:
+def lars(
+    X: Any, y: Any, lambda_: Any = None, s: Any = None, normalize: bool = True, intercept: bool = True
+) -> Translation:
     """RSS / 2 + lambda sum_j |x_j|_2 |b_j|, or the fraction `s` of that norm."""
     model = _scaled_lasso(X, y, intercept, (lambda norms, n: norms) if normalize else None)
     name, value = inputs.one_of(lambda_=lambda_, s=s)
@@ -134,13 +138,20 @@ def gglasso(
     if loss not in ("ls", "logit"):
         raise InputError('gglasso is translated for the losses "ls" and "logit".')
     y = inputs.vector(y, "y")
-    model = Model(X, y if loss == "ls" else np.where(y == -1, 0, y), loss=losses.squared if loss == "ls" else losses.logistic, intercept=intercept)
+    model = Model(
+        X,
+        y if loss == "ls" else np.where(y == -1, 0, y),
+        loss=losses.squared if loss == "ls" else losses.logistic,
+        intercept=intercept,
+    )
     model = model.replace(penalty=penalties.group(range(len(model.names)) if group is None else group, pf))
     return Translation(model, (2 if loss == "ls" else 1) * len(y) * inputs.scalar(lambda_, "lambda"))
 
 
 CONVENTIONS: dict[str, Callable[..., Translation]] = {
-    **{f.__name__: f for f in (convexreg, sklearn, sklearn_ridge, statsmodels, glmnet, lars, lasso2, lm_ridge, gglasso)},
+    **{
+        f.__name__: f for f in (convexreg, sklearn, sklearn_ridge, statsmodels, glmnet, lars, lasso2, lm_ridge, gglasso)
+    },
     **{"celer": sklearn, "skglm": sklearn, "scikit_learn": sklearn, "mass": lm_ridge, "l1ce": lasso2},
 }
 
@@ -195,7 +206,11 @@ def from_model(convention: str, model: Model, lam: float) -> dict[str, Any]:
         if (P := model.replace(loss=losses.squared).problem.elastic) is None:
             raise refusal
         mixing = [name for name in names if name in ("l1_ratio", "L1_wt") or (name == "alpha" and function is glmnet)]
-        shape = (P.l1 / problem.scale if P.l1.any() else P.l2 / problem.scale**2) if "standardize" in names else P.l1 + P.l2 * (not P.l1.any())
+        shape = (
+            (P.l1 / problem.scale if P.l1.any() else P.l2 / problem.scale**2)
+            if "standardize" in names
+            else P.l1 + P.l2 * (not P.l1.any())
+        )
         if function in (sklearn, glmnet) and np.ptp(shape) > 1e-14 * shape.max():
             params["weights" if function is sklearn else "penalty_factor"] = shape
         elif function in (lars, lasso2) and np.ptp(P.l1) > 0:
@@ -207,7 +222,9 @@ def from_model(convention: str, model: Model, lam: float) -> dict[str, Any]:
             # Each term is linear in the package's strength, so one probe of each gives its rate.
             parts = []
             for share, wanted in ((1.0, P.l1), (0.0, P.l2)):
-                unit = _terms(function(model.X, model.y, **params, **{names[0]: 1.0}, **dict.fromkeys(mixing, share)))[int(not share)]
+                unit = _terms(function(model.X, model.y, **params, **{names[0]: 1.0}, **dict.fromkeys(mixing, share)))[
+                    int(not share)
+                ]
                 parts.append(lam * wanted.sum() / unit.sum() if unit.any() else 0.0)
             params |= {names[0]: sum(parts)} | dict.fromkeys(mixing, parts[0] / sum(parts) if any(parts) else 1.0)
     back = function(model.X, model.y, **params)
@@ -250,7 +267,11 @@ def from_estimator(estimator: Any, X: Any, y: Any, sample_weight: Any = None) ->
     def setting(key: str, default: Any) -> Any:
         return getattr(estimator, f"{key}_", getattr(estimator, key, default))
 
-    shared = {"fit_intercept": estimator.fit_intercept, "positive": setting("positive", False), "sample_weight": sample_weight}
+    shared = {
+        "fit_intercept": estimator.fit_intercept,
+        "positive": setting("positive", False),
+        "sample_weight": sample_weight,
+    }
     alpha = np.asarray(setting("alpha", 0.0), dtype=float).item()
     if name.startswith("Ridge"):
         return sklearn_ridge(X, y, alpha, **shared)

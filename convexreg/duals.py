@@ -50,7 +50,7 @@ def kkt(model: Model, coef: Any, *, intercept: Any = None, lam: Any = None, t: A
     Judges any coefficients, against the whole subdifferential. In the ball form it finds the
     multiplier that suits them best. Without `intercept`, the best one for `coef` is taken.
     """
-    strength, given, problem = model.strength(lam, t), candidate(model, coef, intercept), model.problem
+    strength, given, problem = (model.strength(lam, t), candidate(model, coef, intercept), model.problem)
     if not problem.elastic and strength.ball:
         stated = routing.restated(problem, strength)
         if stated != strength:
@@ -90,7 +90,10 @@ class Multipliers(Report):
         yield Table([*header, "sum"], [[column[j] for column in (*columns, total)] for j in order])
         yield "Complementary slackness: each product is zero."
         rows = [
-            (bound.name + (f" {list(at)}" if at else ""), *(float(np.asarray(v)[at]) for v in (*bound[1:], bound.product)))
+            (
+                bound.name + (f" {list(at)}" if at else ""),
+                *(float(np.asarray(v)[at]) for v in (*bound[1:], bound.product)),
+            )
             for bound in (self.ball, *self.constraints)
             for at in np.ndindex(np.shape(bound.slack))
         ]

@@ -78,7 +78,12 @@ def _resampled(fit: Fit, choose: Callable[[Model], Any] | None, seed: int, draws
 
 
 def bootstrap(
-    fit: Fit, *, draws: int = 1000, seed: int = 0, choose: Callable[[Model], Any] | None = None, n_jobs: int | None = None
+    fit: Fit,
+    *,
+    draws: int = 1000,
+    seed: int = 0,
+    choose: Callable[[Model], Any] | None = None,
+    n_jobs: int | None = None,
 ) -> Array:
     """(intercept, coef) refitted on `draws` resamples of the rows, one to a row.
 
@@ -105,7 +110,10 @@ class Summary(Report):
         columns = [self.names, *([number(v) for v in column] for column in (self.estimate, self.se))]
         if self.t is not None and self.p is not None:
             columns += [[number(v, digits) for v in column] for column, digits in ((self.t, 5), (self.p, 4))]
-        rows = [(name, *(math.nan if v == "n/a" else float(v) for v in values)) for name, *values in zip(*columns, strict=True)]
+        rows = [
+            (name, *(math.nan if v == "n/a" else float(v) for v in values))
+            for name, *values in zip(*columns, strict=True)
+        ]
         yield Table(("column", "estimate", "std. error", "t", "p")[: len(columns)], rows)
         yield self.note
 
@@ -120,10 +128,15 @@ def summary(fit: Fit, method: str = "auto", *, sigma: float | None = None, **res
     shown, t, p = slice(not fit.model.intercept, None), None, None
     if method == "bootstrap":
         estimates = bootstrap(fit, **resampling)
-        se, note = estimates.std(axis=0, ddof=1), f"Standard errors by {len(estimates)} bootstrap resamples of the rows."
+        se, note = (
+            estimates.std(axis=0, ddof=1),
+            f"Standard errors by {len(estimates)} bootstrap resamples of the rows.",
+        )
     else:
         if method not in ("auto", *FORMULAS) or resampling:
-            raise InputError(f'method must be auto, bootstrap, {", ".join(FORMULAS)}; only "bootstrap" takes further options.')
+            raise InputError(
+                f'method must be auto, bootstrap, {", ".join(FORMULAS)}; only "bootstrap" takes further options.'
+            )
         unscaled, estimated, left, name = _formula(fit)
         if method == "ols" != name and fit.lam > 0:
             raise InputError('method="ols" is wrong for a penalised fit. Use "auto" or "bootstrap".')

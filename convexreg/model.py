@@ -102,9 +102,7 @@ class Model:
         """The method's definition, as a plain cvxpy problem. The ball is its first constraint."""
         return self.problem.declare(self.strength(lam, t, s))
 
-    def solve(
-        self, *, lam: Any = None, t: Any = None, s: Any = None, solver: str = "auto", refine: bool = True
-    ) -> Fit:
+    def solve(self, *, lam: Any = None, t: Any = None, s: Any = None, solver: str = "auto", refine: bool = True) -> Fit:
         """The certified fit at exactly one of `lam`, `t` and `s`.
 
         `solver` is "auto", "reference", "exact" or the name of a cvxpy solver. `refine=False`

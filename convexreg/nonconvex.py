@@ -67,7 +67,7 @@ def _stationary(model: Model, lam: float, gamma: float, flat: int) -> Stationary
     def slopes(coef: Array) -> Array:
         return np.clip(gamma / (gamma - flat) - fall * np.abs(coef), 0, 1)
 
-    fit, before = model.solve(lam=lam), None
+    fit, before = model.solve(lam=lam), np.zeros(0)
     for step in range(1, 2000):
         v = slopes(fit.coef)
         tangent = model.replace(penalty=penalties.weighted_l1(v))

@@ -73,18 +73,21 @@ class Path(Report):
         below = active | np.vstack([active[1:], active[-1:]])
         above = active | np.vstack([active[:1], active[:-1]])
         return [
-            " ".join([f"-{names[j]}" for j in np.flatnonzero(up & ~on)] + [f"+{names[j]}" for j in np.flatnonzero(down & ~on)])
+            " ".join(
+                [f"-{names[j]}" for j in np.flatnonzero(up & ~on)]
+                + [f"+{names[j]}" for j in np.flatnonzero(down & ~on)]
+            )
             for up, on, down in zip(above, active, below, strict=True)
         ]
 
     def _parts(self) -> Iterator[str | Table]:
         names = self.model.names if len(self.model.names) <= 6 else ()
         yield f"{len(self)} certified fits; largest KKT residual {self.residuals.max():.1e}."
-        rows = zip(self.lams, self.ts, self.coefs, self.events(), strict=True)
-        yield Table(
-            ("lam", "t", *(names or ["non-zero"]), "change"),
-            [(lam, t, *(coef if names else [np.count_nonzero(coef)]), event) for lam, t, coef, event in rows],
-        )
+        columns = [self.lams, self.ts, *(self.coefs.T if names else [np.count_nonzero(self.coefs, axis=1)])]
+        header = ["lam", "t", *(names or ["non-zero"])]
+        if self.complete:
+            header, columns = [*header, "change"], [*columns, self.events()]
+        yield Table(header, list(zip(*columns, strict=True)))
 
 
 def _piecewise_linear(model: Model) -> bool:
@@ -103,7 +106,10 @@ def default_lams(model: Model) -> Array:
     # Where the penalty costs as much as the loss, for the widest and the narrowest column.
     size, pull = (a[:-1] for a in loss_blocks.units(problem))
     natural, base = size * problem.scale, problem.penalty_at(0 * size)
-    costs = [abs(problem.penalty_at(np.abs(pattern(cap / problem.scale))) - base) or 1.0 for cap in (natural.min(), natural.max())]
+    costs = [
+        abs(problem.penalty_at(np.abs(pattern(cap / problem.scale))) - base) or 1.0
+        for cap in (natural.min(), natural.max())
+    ]
     return np.geomspace(1e3 * (size @ pull) / costs[0], 1e-4 * (size @ pull) / costs[1], count)
 
 
@@ -150,7 +156,8 @@ def _in_order(model: Model, ball: bool, values: Array) -> Path:
         fit = model.accept(answer, strength)
         fits.append((fit.lam, fit.coef, fit.level, fit.certificate.worst))
         warm = answer.candidate.witness if answer else None
-    return Path(model, *map(np.array, zip(*fits, strict=True)))
+    lams, coefs, levels, residuals = map(np.array, zip(*fits, strict=True))
+    return Path(model, lams, coefs, levels, residuals)
 
 
 def _mended(model: Model, points: reference.Points, ts: Array | None, knots: bool = False) -> Path:

@@ -6,8 +6,9 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import cvxpy as cp
 import numpy as np
@@ -57,9 +58,7 @@ def _sized(array: Array, beta: Any, label: str) -> Array:
 def elastic_net(l1_ratio: float = 0.5, l1_weights: Any = None, l2_weights: Any = None) -> Penalty:
     """r sum_j v_j |beta_j| + (1 - r) sum_j u_j beta_j^2, with r = l1_ratio."""
     r = inputs.scalar(l1_ratio, "l1_ratio", 0, 1)
-    v, u = (
-        None if w is None else inputs.weights(w, "penalty_weights") for w in (l1_weights, l2_weights)
-    )
+    v, u = (None if w is None else inputs.weights(w, "penalty_weights") for w in (l1_weights, l2_weights))
     return Separable(partial(_mix, r, partial(_l1, v), partial(_l2_squared, u)), l1_ratio, v, u)
 
 
@@ -98,7 +97,8 @@ def group(groups: Any, weights: Any = None) -> Penalty:
     return Group(members, v, codes if labelled else None)
 
 
-class Group(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Group:
     members: list[Array]
     weights: Array
     labels: Array | None

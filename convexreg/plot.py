@@ -58,15 +58,17 @@ def projection(model: Model, *, ax: Any = None) -> Any:
     columns = data.design.take(np.arange(min(data.p, 2))).dense()
     along, up = np.linalg.norm(fitted), np.linalg.norm(data.target - fitted)
     reach = math.hypot(along, up) or 1.0
-    view = np.array([[1, 0.5, 0], [0, 0.38, 1]]) / reach  # an oblique drawing of (fit, across, residual)
+    view = np.array([[1, 0.5, 0], [0, 0.24, 1]]) / reach  # an oblique drawing of (fit, across, residual)
     ax = _axes(ax, "Least squares projects $y$ on the span of $X$", "", "")
     corners = reach * np.array([[-0.12, -0.55, 0], [1.25, -0.55, 0], [1.25, 0.6, 0], [-0.12, 0.6, 0]])
     ax.add_patch(Polygon(corners @ view.T, facecolor=BLUE, alpha=0.1))
-    for side, column, name in zip((-1, 1), columns.T, names, strict=False):
+    for way, column, name in zip((-1, 1), columns.T, names, strict=False):
         cosine = column @ fitted / (np.linalg.norm(column) * along or 1)
-        tip = view @ np.array([abs(cosine), side * math.sqrt(max(1 - cosine**2, 0)), 0]) * 0.55 * reach
+        tip = view @ np.array([abs(cosine), way * math.sqrt(max(1 - cosine**2, 0)), 0]) * 0.6 * reach
         _arrow(ax, (0, 0), tip, GREY)
-        ax.annotate(("-" if cosine < 0 else "") + name, tip, (6, 9 * side - 4), textcoords="offset points", fontsize=13, color=GREY)
+        ax.annotate(
+            ("-" if cosine < 0 else "") + name, tip, (7, -4), textcoords="offset points", fontsize=13, color=GREY
+        )
     foot, top = view @ [along, 0, 0], view @ [along, 0, up]
     _arrow(ax, (0, 0), top, "black", "$y$")
     _arrow(ax, (0, 0), foot, BLUE, r"$\hat y = X\hat\beta$")
@@ -101,7 +103,9 @@ def geometry(subject: Model | Fit, *, ax: Any = None, **strength: Any) -> Any:
     def inside(b: Array) -> bool:
         return problem.penalty_at(b / scale) <= t and all((evaluate(rule, b / scale) <= 0).all() for rule in rules)
 
-    near = [point * k + 0.01 * reach * np.array(d) for k in (0.5, 0.9) for d in ((0, 0), (1, 1), (1, -1), (-1, 1), (-1, -1))]
+    near = [
+        point * k + 0.01 * reach * np.array(d) for k in (0.5, 0.9) for d in ((0, 0), (1, 1), (1, -1), (-1, 1), (-1, -1))
+    ]
     inner = [b for b in [*near, model.floor.coef * scale] if inside(b)]
     centre = np.mean(inner, axis=0) if inner else point
 
@@ -114,21 +118,39 @@ def geometry(subject: Model | Fit, *, ax: Any = None, **strength: Any) -> Any:
     towards = math.atan2(*(point - centre)[::-1])
     outline = np.array([edge(towards + a) for a in np.linspace(0, 2 * math.pi, 541)])
     unit = "standardised " * model.standardize
-    ax = _axes(ax, f"The contours touch the ball at $t$ = {t:.4g}", *(f"{unit}coefficient of {n}" for n in _names(model)), (7.5, 7))
+    across, up = (f"{unit}coefficient of {name}" for name in _names(model))
+    ax = _axes(ax, f"The contours touch the ball at $t$ = {t:.4g}", across, up, (7.5, 7))
     ax.add_patch(Polygon(outline, facecolor=BLUE + "33", edgecolor=BLUE, lw=2, label=r"$P(\beta) \leq t$"))
     seen = np.vstack([outline[np.abs(outline).max(axis=1) < 2 * reach], far, point])
-    middle, half = (seen.max(axis=0) + seen.min(axis=0)) / 2, 0.72 * np.ptp(seen, axis=0).max() or 1.0
+    middle, half = ((seen.max(axis=0) + seen.min(axis=0)) / 2, 0.72 * np.ptp(seen, axis=0).max() or 1.0)
     grid = np.meshgrid(*(np.linspace(m - half, m + half, 90 if problem.squared else 25) for m in middle))
     coefs = np.stack(grid, axis=-1).reshape(-1, 2) / scale
     height = np.array([problem.loss_at(b, best_level(problem, b) if problem.smooth else fit.level) for b in coefs])
     least = min(height.min(), fit.loss)
     rise = fit.loss - least if fit.lam > 0 else (np.median(height) - least) / 4
-    ax.contour(*grid, height.reshape(grid[0].shape), least + rise * np.array([0.1, 0.45, 1, 1.8]), colors=GREY, linewidths=[1, 1, 2, 1], linestyles="solid")
+    ax.contour(
+        *grid,
+        height.reshape(grid[0].shape),
+        least + rise * np.array([0.1, 0.45, 1, 1.8]),
+        colors=GREY,
+        linewidths=[1, 1, 2, 1],
+        linestyles="solid",
+    )
     if (downhill := -fit.certificate.balance.gradient / scale).any() and fit.lam > 0:
         before, after = (edge(towards + a) - point for a in (-1e-4, 1e-4))
-        start, end = math.degrees(math.atan2(*before[::-1])) + 90, math.degrees(math.atan2(*after[::-1])) - 90
+        start, end = (math.degrees(math.atan2(*before[::-1])) + 90, math.degrees(math.atan2(*after[::-1])) - 90)
         width = (end - start + 1) % 360 - 1
-        ax.add_patch(Wedge(tuple(point), 0.6 * half, start - 0.4, start + max(width, 0) + 0.4, color=ORANGE, alpha=0.35, label="normal cone"))
+        ax.add_patch(
+            Wedge(
+                tuple(point),
+                0.6 * half,
+                start - 0.4,
+                start + max(width, 0) + 0.4,
+                color=ORANGE,
+                alpha=0.35,
+                label="normal cone",
+            )
+        )
         _arrow(ax, point, point + 0.42 * half * downhill / np.linalg.norm(downhill), RED, "minus the gradient")
     if free is not None:
         ax.plot(*free, "P", color="black", ms=10, label="unpenalised fit")
@@ -157,11 +179,15 @@ def path(subject: Model | Path, against: str | None = None, *, ax: Any = None) -
     used = [j for j in np.argsort(-np.abs(coefs).max(axis=0), kind="stable") if coefs[:, j].any()]
     ax.plot(x, coefs[:, used[10:]], color="lightgrey", lw=0.8) if used[10:] else None
     shown = sorted(used[:10], key=lambda j: -coefs[-1, j])
-    lines = [ax.plot(x, coefs[:, j], lw=2.2, marker="o" * (found.complete and len(found) <= 40), ms=4)[0] for j in shown]
+    lines = [
+        ax.plot(x, coefs[:, j], lw=2.2, marker="o" * (found.complete and len(found) <= 40), ms=4)[0] for j in shown
+    ]
     if against == "lam":
         ax.set_xscale("linear" if found.complete or not x.all() else "log")
         ax.invert_xaxis()
-    ax.legend(lines, [_names(model)[j] for j in shown], fontsize=12, frameon=False, loc="center left", bbox_to_anchor=(1, 0.5))
+    ax.legend(
+        lines, [_names(model)[j] for j in shown], fontsize=12, frameon=False, loc="center left", bbox_to_anchor=(1, 0.5)
+    )
     return ax
 
 
@@ -197,7 +223,9 @@ def kkt(fit: Fit, *, ax: Any = None) -> Any:
         ax.plot(at, held, "_", color=GREEN, ms=22, mew=2, label=r"$\lambda\,\times$ subgradient")
     ax.vlines(at, 0, pull, color=GREY, lw=1 if len(at) <= 60 else 0)
     ax.plot(at[active], pull[active], "o", color=BLUE, ms=9 if len(at) <= 60 else 5, label="non-zero coefficient")
-    ax.plot(at[~active], pull[~active], "o", color=RED, mfc="white", ms=9 if len(at) <= 60 else 3, label="zero coefficient")
+    ax.plot(
+        at[~active], pull[~active], "o", color=RED, mfc="white", ms=9 if len(at) <= 60 else 3, label="zero coefficient"
+    )
     ax.axhline(0, color="black", lw=0.6)
     ax.use_sticky_edges = False
     ax.margins(y=0.1)
@@ -210,7 +238,7 @@ def kkt(fit: Fit, *, ax: Any = None) -> Any:
 def selection(result: Selection, *, ax: Any = None) -> Any:
     """A CV, GCV, Cp, AIC or BIC curve, with its choice."""
     symbol, order = SYMBOLS[result.parameter], np.argsort(result.grid)
-    grid, score, crossed = result.grid[order], result.score[order], isinstance(result, CrossValidation)
+    grid, score, crossed = (result.grid[order], result.score[order], isinstance(result, CrossValidation))
     name = "Cross-validation" if crossed else result.criterion
     ax = _axes(ax, f"{name} chooses {symbol} = {result.best:.4g}", symbol, "mean held-out loss" if crossed else name)
     ax.plot(grid, score, color=BLUE, lw=2.2)
@@ -221,7 +249,7 @@ def selection(result: Selection, *, ax: Any = None) -> Any:
         ax.axvline(result.best_1se, color=RED, lw=1.5, ls="--", label="one-standard-error choice")
     if result.parameter == "lam" and grid[0] > 0:
         ax.set_xscale("log")
-    if 0 < 20 * score.min() < score[np.isfinite(score)].max():
+    if 0 < 10 * score.min() < score[np.isfinite(score)].max():
         ax.set_yscale("log")
-    ax.legend(fontsize=12, frameon=False)
+    ax.legend(fontsize=12, frameon=False, loc="upper center", bbox_to_anchor=(0.5, -0.13), ncols=3)
     return ax

@@ -36,7 +36,7 @@ def solver_name(solver: str) -> str:
         return name.lower()
     if name.upper() == "CLARABEL" or name.upper() in installed():
         return name.upper()
-    hint = ' Install it with: pip install ecos.' if name.upper() == "ECOS" else ""
+    hint = " Install it with: pip install ecos." if name.upper() == "ECOS" else ""
     choices = ", ".join(["auto", "reference", "exact", *installed()])
     raise InputError(f"Unknown solver {solver!r}; the choices are {choices}.{hint}")
 
@@ -82,7 +82,9 @@ def choose(problem: Problem, strength: Strength, candidates: Iterable[Candidate]
 def in_doubt(problem: Problem, errors: np.ndarray, tied: np.ndarray, active: np.ndarray) -> np.ndarray:
     """Whether exact arithmetic is worth its cost: always for a real doubt, and sooner if cheap."""
     cheap = (active <= 30) & (problem.data.n * problem.data.p <= 20_000)
-    return ~(errors <= np.where(cheap, 1e-11, 1e-8)) | (tied & (active <= 60) & (problem.data.n * problem.data.p <= 200_000))
+    return ~(errors <= np.where(cheap, 1e-11, 1e-8)) | (
+        tied & (active <= 60) & (problem.data.n * problem.data.p <= 200_000)
+    )
 
 
 def _structured(problem: Problem, strength: Strength, solver: str) -> Iterator[Candidate]:
@@ -217,7 +219,12 @@ def _watched(problem: Problem, strength: Strength, candidates: Iterable[Candidat
 def _require_no_descent(problem: Problem, strength: Strength, fit: Candidate) -> None:
     free = strength == UNPENALISED or problem.penalty_at(2 * fit.coef) <= problem.penalty_at(fit.coef)
     near, far = (problem.loss_at(k * fit.coef, k * fit.level) for k in (1, 2))
-    if free and not problem.constraints and 0 <= far < 0.5 * near and problem.loss_at(0.9 * fit.coef, 0.9 * fit.level) < 1e3 * near:
+    if (
+        free
+        and not problem.constraints
+        and 0 <= far < 0.5 * near
+        and problem.loss_at(0.9 * fit.coef, 0.9 * fit.level) < 1e3 * near
+    ):
         raise UnboundedError("The problem has no minimum: the loss keeps falling as the coefficients grow.")
 
 

@@ -4,4 +4,15 @@ from convexreg.statistics.criteria import aic, bic, cp, degrees_of_freedom, gcv,
 from convexreg.statistics.cross_validation import cv
 from convexreg.statistics.subsets import best_subset, stepwise
 
-__all__ = ["aic", "best_subset", "bic", "cp", "cv", "degrees_of_freedom", "gcv", "model_error", "prediction_error", "stepwise"]
+__all__ = [
+    "aic",
+    "best_subset",
+    "bic",
+    "cp",
+    "cv",
+    "degrees_of_freedom",
+    "gcv",
+    "model_error",
+    "prediction_error",
+    "stepwise",
+]

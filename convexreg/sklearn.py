@@ -40,7 +40,7 @@ class ConvexRegressor(RegressorMixin, BaseEstimator):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> ConvexRegressor:
         X, y = validate_data(self, X, y, accept_sparse=["csc", "csr"], dtype=np.float64, y_numeric=True)
-        named = {"l1": penalties.l1, "l2_squared": penalties.l2_squared}
+        named: dict[str, Any] = {"l1": penalties.l1, "l2_squared": penalties.l2_squared}
         model = Model(
             X,
             y,

@@ -76,10 +76,15 @@ def verdict(seed):
         return "fitted values"
     if "t" in strength and abs(fit.lam - truth.lam) > 1e-7 * truth.lam:
         # At the end of the path the last bit of t decides between a tiny lam and none.
-        ends = [cr.exact.solve(model, t=Fraction(strength["t"]) * k).lam for k in (1 + Fraction(1, 10**13), 1 - Fraction(1, 10**13))]
+        ends = [
+            cr.exact.solve(model, t=Fraction(strength["t"]) * k).lam
+            for k in (1 + Fraction(1, 10**13), 1 - Fraction(1, 10**13))
+        ]
         if not ends[0] <= fit.lam <= ends[1] and fit.lam > 1e-13 * model.lambda_max:
             return "multiplier"
-    if abs(fit.t - truth.t) > 1e-7 * truth.t + 1e-12 * P.value(scale / (data.norms + (data.norms == 0))) and (fit.lam > 0 or not P.l2.any()):
+    if abs(fit.t - truth.t) > 1e-7 * truth.t + 1e-12 * P.value(scale / (data.norms + (data.norms == 0))) and (
+        fit.lam > 0 or not P.l2.any()
+    ):
         return "penalty"
     differs = np.abs((fit.coef - coef) * data.norms) > 1e-7 * scale
     if differs.any() and (is_unique(model, np.abs(fit.coef) + np.abs(coef)) or (fit.lam * P.l2[differs] > 0).any()):

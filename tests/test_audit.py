@@ -19,7 +19,11 @@ def stated(case, params):
     """The convention and its parameters, as the case's call gave them."""
     tool, call, spec = case["tool"]["name"], case["call"], case["problem"]
     if tool == "glmnet":
-        params = params | {"standardize": "standardize = TRUE" in call, "intercept": spec["intercept"], "weights": spec["weights"]}
+        params = params | {
+            "standardize": "standardize = TRUE" in call,
+            "intercept": spec["intercept"],
+            "weights": spec["weights"],
+        }
         params["family"] = "binomial" if "binomial" in call else "gaussian"
         params["penalty.factor"] = [0, 1, 0.5, 2, 1, 1, 3, 1, 0.25, 4] if "penalty.factor" in call else None
         return tool, params | ({"lower.limits": 0} if "lower.limits" in call else {})
@@ -163,13 +167,19 @@ TIGHT = {"tol": 1e-12, "max_iter": 10**5}
 @pytest.mark.parametrize(
     "fitted",
     [
-        linear_model.LassoCV(**TIGHT), linear_model.ElasticNetCV(l1_ratio=[0.3, 0.8], positive=True, **TIGHT),
-        linear_model.LassoLars(0.1), linear_model.LassoLarsCV(), linear_model.LassoLarsIC(), linear_model.RidgeCV(),
-        linear_model.LinearRegression(), celer.ElasticNet(0.1, 0.5, weights=np.arange(1.0, 9), tol=1e-12),
-        skglm.WeightedLasso(0.1, np.arange(8.0), tol=1e-10), skglm.ElasticNet(0.1, 0.3, tol=1e-10),
+        linear_model.LassoCV(**TIGHT),
+        linear_model.ElasticNetCV(l1_ratio=[0.3, 0.8], positive=True, **TIGHT),
+        linear_model.LassoLars(0.1),
+        linear_model.LassoLarsCV(),
+        linear_model.LassoLarsIC(),
+        linear_model.RidgeCV(),
+        linear_model.LinearRegression(),
+        celer.ElasticNet(0.1, 0.5, weights=np.arange(1.0, 9), tol=1e-12),
+        skglm.WeightedLasso(0.1, np.arange(8.0), tol=1e-10),
+        skglm.ElasticNet(0.1, 0.3, tol=1e-10),
     ],
     ids=lambda e: type(e).__name__,
-)  # fmt: skip
+)
 def test_audit_estimator(fitted):
     X, y = simulated(7)
     assert cr.audit_estimator(fitted.fit(X, y), X, y).optimal

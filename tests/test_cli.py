@@ -87,11 +87,18 @@ def test_fit_path_and_demo(tmp_path):
     assert record("fit", *hospital, "--s", 0.8)["coef"]["length"] == pytest.approx(-232.87973958)
     assert record("fit", *hospital, "--method", "ridge", "--t", 0)["lam"] == "Infinity"
     assert record("fit", *hospital, "--method", "scad", "--lam", 1e3)["label"] == "stationary point"
-    assert record("fit", *hospital, "--select", "gcv", "--plot", tmp_path / "gcv.png")["s"] == pytest.approx(0.8, abs=0.01)
+    assert record("fit", *hospital, "--select", "gcv", "--plot", tmp_path / "gcv.png")["s"] == pytest.approx(
+        0.8, abs=0.01
+    )
     assert (tmp_path / "gcv.png").stat().st_size > 0
     assert record("path", table("identity.csv"), "--y", "y", "--no-intercept")["knots"] == [12, 10, 2, 1]
     assert record("demo")["crosscheck"]["agree"] and "-232.8797396" in run("demo").stdout
-    for wrong in (["--lam", 1, "--t", 1], ["--lam", -1], ["--lam", 1, "--order", 2], ["--lam", 1, "--method", "group_lasso"]):
+    for wrong in (
+        ["--lam", 1, "--t", 1],
+        ["--lam", -1],
+        ["--lam", 1, "--order", 2],
+        ["--lam", 1, "--method", "group_lasso"],
+    ):
         assert run("fit", *hospital, *wrong).exit_code == 2
 
 
@@ -118,7 +125,8 @@ COEFFICIENTS = {
     "numbered": '"","x"\n' + "".join(f'"{i}",{v}\n' for i, v in enumerate(VALUES, 1)),
     "pandas": ",0\n" + "".join(f"{i},{v}\n" for i, v in enumerate(VALUES[1:])),
     "shuffled": "".join(f"{n.upper()}\t{v}\n" for n, v in PAIRS[::-1]),
-    "printed": '5 x 1 sparse Matrix of class "dgCMatrix"\n        s0\n' + "".join(f"{n:12} {v if float(v) else '.'}\n" for n, v in PAIRS),
+    "printed": '5 x 1 sparse Matrix of class "dgCMatrix"\n        s0\n'
+    + "".join(f"{n:12} {v if float(v) else '.'}\n" for n, v in PAIRS),
 }
 
 

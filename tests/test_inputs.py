@@ -110,7 +110,7 @@ def test_a_dask_array_is_reduced_to_a_factor(cluster, options):
     X, y = simulated(3, 120)
     X += 1e6 * options.get("intercept", True)
     for method in (cr.lasso, cr.ridge, cr.fused_lasso):
-        tall, whole = method(da.from_array(X, chunks=(7, 3)), da.from_array(y), **options), method(X, y, **options)
+        tall, whole = (method(da.from_array(X, chunks=(7, 3)), da.from_array(y), **options), method(X, y, **options))
         fit, expected = tall.solve(s=0.5), whole.solve(s=0.5)
         close([fit.lam, fit.loss], [expected.lam, expected.loss])
         close(fit.predict(X), expected.fitted)

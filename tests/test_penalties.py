@@ -103,7 +103,9 @@ INVENTED = {
     "one-sided group": lambda b: cp.norm2(cp.pos(b)) + 2 * cp.norm1(cp.neg(b)),
     "huber of differences": lambda b: cp.sum(cp.huber(cp.diff(b), 0.3)) + cp.abs(b[0]),
     "larger of two": lambda b: cp.maximum(cp.norm1(b[:5]), 2 * cp.norm2(b[3:])),
-    "laplacian": lambda b: cp.quad_form(b, 2 * np.eye(8) - np.eye(8, k=1) - np.eye(8, k=-1)) + cp.sum_largest(cp.abs(b), 2),
+    "laplacian": lambda b: (
+        cp.quad_form(b, 2 * np.eye(8) - np.eye(8, k=1) - np.eye(8, k=-1)) + cp.sum_largest(cp.abs(b), 2)
+    ),
 }
 
 
@@ -122,8 +124,10 @@ def test_zeros_and_fusions_are_exact():
     assert fit.coef[2] == pytest.approx(3 - 0.25 - 0.5 / 3, rel=1e-14)
 
 
-def test_a_working_set_gives_the_answer_of_the_whole_problem():
-    model = cr.sparse_group_lasso(*simulated(2, 30, 240), np.arange(240) // 4)
+@pytest.mark.parametrize("name", ["sparse_group_lasso", "fused_lasso", "total variation", "logistic"])
+def test_a_subspace_gives_the_answer_of_the_whole_problem(name):
+    method = TABLE.get(name, lambda X, y: cr.trend_filter(X, y, 1, standardize=True))
+    model = method(*simulated(2, 30, 240))
     fit = model.solve(lam=model.lambda_max / 10)
     assert fit.objective <= plain_objective(model, fit.lam) * (1 + 1e-12)
     close(model.solve(t=fit.t).fitted, fit.fitted)
@@ -138,6 +142,15 @@ def test_lambda_max_of_seminorms_and_constraints():
     assert boxed.lambda_max == pytest.approx(10, rel=1e-13)
     assert cr.ridge(np.eye(4), y, intercept=False, constraints=lambda b: [cp.sum(b) == 1]).lambda_max == np.inf
     assert cr.Model(np.eye(4), y, lambda b: cp.sum(cp.huber(b))).lambda_max == np.inf
+
+
+@pytest.mark.parametrize("scale", [1e-6, 1, 1e6])
+@pytest.mark.parametrize("smooth", [cp.diff, lambda b: cp.pos(cp.abs(b) - 1)])
+def test_a_term_with_no_slope_at_zero_leaves_lambda_max_alone(smooth, scale):
+    X, y = simulated(5)
+    X, y = X * np.geomspace(1e-3, 1e3, 8), y * scale
+    model = cr.Model(X, y, lambda b: cp.norm1(b) + cp.sum_squares(smooth(b)))
+    assert model.lambda_max == pytest.approx(2 * np.abs(X.T @ (y - y.mean())).max(), rel=1e-11)
 
 
 def test_a_flat_stretch_reports_its_smallest_multiplier():
@@ -159,14 +172,21 @@ def test_a_constraints_multiplier_is_the_price_of_its_bound(standardize):
 
     total, cap, order = duals.multipliers(fit()).constraints
     assert total.multiplier == pytest.approx((fit(-1e-5).objective - fit(1e-5).objective) / 2e-5, rel=1e-6)
-    assert cap.multiplier == pytest.approx((fit(cap=-1 - 1e-5).objective - fit(cap=-1 + 1e-5).objective) / 2e-5, rel=1e-6)
+    assert cap.multiplier == pytest.approx(
+        (fit(cap=-1 - 1e-5).objective - fit(cap=-1 + 1e-5).objective) / 2e-5, rel=1e-6
+    )
     assert (order.multiplier >= 0).all() and np.abs(order.product).max() < 1e-12
 
 
 @pytest.mark.parametrize(
     ("options", "strength", "error", "words"),
     [
-        ({"penalty": lambda b: cp.norm1(b) + cp.sqrt(cp.abs(b[0]))}, {"lam": 1}, cr.InputError, r"DCP.*abs\(beta\[0\]\)"),
+        (
+            {"penalty": lambda b: cp.norm1(b) + cp.sqrt(cp.abs(b[0]))},
+            {"lam": 1},
+            cr.InputError,
+            r"DCP.*abs\(beta\[0\]\)",
+        ),
         ({"penalty": lambda b: -cp.norm1(b)}, {"lam": 1}, cr.InputError, "concave"),
         ({"penalty": cp.abs}, {"lam": 1}, cr.InputError, "scalar"),
         ({"penalty": lambda b: np.abs(b).sum()}, {"lam": 1}, cr.InputError, "NumPy"),

@@ -11,8 +11,8 @@ from numpy.linalg import lstsq, norm, pinv, solve
 import convexreg as cr
 from convexreg import exact
 from convexreg.declarations.records import Candidate, Strength
+from convexreg.papers import verdicts
 from convexreg.solvers import rational
-from convexreg.verify.papers import papers
 
 
 def test_fractions_and_long_integers_stay_exact():
@@ -76,28 +76,48 @@ def keeps_signs(X, y, lam):
 ORTHO, LAM = {"design": "orthonormal"}, {"form": "lam"}
 PAIRS = {  # a true formula, a subtly false one, and the search's options
     "soft threshold": (lambda X, y, k: soft(X.T @ y, k / 2), lambda X, y, k: soft(X.T @ y, k / 2.002), ORTHO | LAM),
-    "slack": (lambda X, y, t: soft(X.T @ y, max(cut(X.T @ y, t), 0)), lambda X, y, t: soft(X.T @ y, cut(X.T @ y, t)), ORTHO),
+    "slack": (
+        lambda X, y, t: soft(X.T @ y, max(cut(X.T @ y, t), 0)),
+        lambda X, y, t: soft(X.T @ y, cut(X.T @ y, t)),
+        ORTHO,
+    ),
     "non-negative": (
-        lambda X, y, k: np.maximum(X.T @ y - k / 2, 0), lambda X, y, k: np.maximum(abs(X.T @ y) - k / 2, 0),
-        ORTHO | LAM | {"method": cr.nonneg_lasso}),
+        lambda X, y, k: np.maximum(X.T @ y - k / 2, 0),
+        lambda X, y, k: np.maximum(abs(X.T @ y) - k / 2, 0),
+        ORTHO | LAM | {"method": cr.nonneg_lasso},
+    ),
     "ridge": (
         lambda X, y, k: solve(X.T @ X + k * np.eye(X.shape[1]), X.T @ y),
-        lambda X, y, k: solve(X.T @ X + 1.001 * k * np.eye(X.shape[1]), X.T @ y), LAM | {"method": cr.ridge}),
+        lambda X, y, k: solve(X.T @ X + 1.001 * k * np.eye(X.shape[1]), X.T @ y),
+        LAM | {"method": cr.ridge},
+    ),
     "kernel ridge": (
-        lambda X, y, k: X.T @ solve(X @ X.T + k * np.eye(len(y)), y), lambda X, y, k: X.T @ solve(X @ X.T + k * np.eye(len(y)), y * 0.999),
-        LAM | {"method": cr.ridge, "design": "wide"}),
+        lambda X, y, k: X.T @ solve(X @ X.T + k * np.eye(len(y)), y),
+        lambda X, y, k: X.T @ solve(X @ X.T + k * np.eye(len(y)), y * 0.999),
+        LAM | {"method": cr.ridge, "design": "wide"},
+    ),
     "ridge ball": (
-        lambda X, y, t: X.T @ y * min(1, t**0.5 / (norm(X.T @ y) or 1)), lambda X, y, t: X.T @ y * min(1, 0.999 * t**0.5 / (norm(X.T @ y) or 1)),
-        ORTHO | {"method": cr.ridge}),
+        lambda X, y, t: X.T @ y * min(1, t**0.5 / (norm(X.T @ y) or 1)),
+        lambda X, y, t: X.T @ y * min(1, 0.999 * t**0.5 / (norm(X.T @ y) or 1)),
+        ORTHO | {"method": cr.ridge},
+    ),
     "elastic net": (
-        lambda X, y, k: soft(X.T @ y, k / 4) / (1 + k / 2), lambda X, y, k: soft(X.T @ y / (1 + k / 2), k / 4),
-        ORTHO | LAM | {"method": cr.elastic_net}),
+        lambda X, y, k: soft(X.T @ y, k / 4) / (1 + k / 2),
+        lambda X, y, k: soft(X.T @ y / (1 + k / 2), k / 4),
+        ORTHO | LAM | {"method": cr.elastic_net},
+    ),
     "no zeros": (all_active, lambda X, y, k: solve(X.T @ X, X.T @ y - k / 2), LAM | {"assume": keeps_signs}),
     "any least squares": (
         lambda X, y, _: pinv(X, 1e-10) @ y + (np.eye(X.shape[1]) - pinv(X, 1e-10) @ X).sum(axis=1),
-        lambda X, y, _: solve(X.T @ X + 1e-3 * np.eye(X.shape[1]), X.T @ y), {"method": cr.ols, "design": "degenerate"}),
-    "another solution": (solved, lambda X, y, k: solved(X, y, k * 0.999), LAM | {"design": "degenerate", "trials": 150}),
-}  # fmt: skip
+        lambda X, y, _: solve(X.T @ X + 1e-3 * np.eye(X.shape[1]), X.T @ y),
+        {"method": cr.ols, "design": "degenerate"},
+    ),
+    "another solution": (
+        solved,
+        lambda X, y, k: solved(X, y, k * 0.999),
+        LAM | {"design": "degenerate", "trials": 150},
+    ),
+}
 
 
 @pytest.mark.parametrize("name", PAIRS)
@@ -139,7 +159,7 @@ def test_a_claim_about_paths():
 
 
 def test_the_papers_verdicts_and_their_page():
-    found = papers()
+    found = verdicts()
     failing = {(v.paper[0], v.where) for v in found.verdicts if v.verdict != "not refuted"}
     assert {where for paper, where in failing if paper == "T"} == {
         *("1.1, shrinkage", "2.4, the determinant", "2.4, ridge's shrinkage", "2.5, t_enter"),

@@ -64,7 +64,11 @@ def test_cv_lars():
     case = CASES["diabetes_lars_cv"]
     grid = [fit["params"]["s"] for fit in case["fits"]]
     scores = select.cv(cr.lasso(*data_of(case), standardize=True), s=grid, folds=case["extra"]["foldid"]).fold_scores
-    assert_allclose([scores.mean(axis=0), scores.std(axis=0, ddof=1) / 5**0.5], [extras(case, "cvm"), extras(case, "cvsd")], rtol=1e-9)
+    assert_allclose(
+        [scores.mean(axis=0), scores.std(axis=0, ddof=1) / 5**0.5],
+        [extras(case, "cvm"), extras(case, "cvsd")],
+        rtol=1e-9,
+    )
 
 
 @pytest.mark.parametrize("shape", [(30, 8), (900, 40)])
@@ -73,7 +77,9 @@ def test_a_fold_is_a_fit_on_the_other_rows(loss, shape):
     (X, y), w = simulated(0, *shape), 1 + np.arange(shape[0]) % 3
     y, (train, test) = np.abs(y), next(KFold(3).split(X))
     found = select.cv(cr.lasso(X, y, loss=loss, weights=w, standardize=True), lams=[9, 3], folds=KFold(3))
-    fit = cr.lasso(X[train], y[train], loss=loss, weights=w[train], standardize=True).solve(lam=9 * w[train].sum() / w.sum())
+    fit = cr.lasso(X[train], y[train], loss=loss, weights=w[train], standardize=True).solve(
+        lam=9 * w[train].sum() / w.sum()
+    )
     expected = np.average(loss(cp.Constant(fit.predict(X[test])), y[test]).value, weights=w[test])
     assert found.fold_scores[0, 0] == pytest.approx(expected, rel=1e-10)
 
@@ -90,7 +96,9 @@ def test_leaps(name):
     lasso, full, n = cr.lasso(*data_of(case)), case["fits"][-1], len(model.y)
     assert select.cp(lasso, lams=[0]).score[0] == pytest.approx(full["extra"]["cp"])
     assert select.bic(lasso, lams=[0]).score[0] - n * np.log(model.y.var()) == pytest.approx(full["extra"]["bic"])
-    assert (select.bic(lasso, lams=[0]).score - select.aic(lasso, lams=[0]).score)[0] == pytest.approx((np.log(n) - 2) * (full["bound"] + 1))
+    assert (select.bic(lasso, lams=[0]).score - select.aic(lasso, lams=[0]).score)[0] == pytest.approx(
+        (np.log(n) - 2) * (full["bound"] + 1)
+    )
 
 
 @pytest.mark.parametrize("seed", range(6))
@@ -120,7 +128,9 @@ def test_each_step_has_the_t_statistic_of_a_fresh_fit():
             assert step.t == pytest.approx(t_of(inside)[1:].min())
             inside.remove(j)
     assert inside == [0] and found.fit.coef[0] != 0
-    assert found.fit.loss / 442 / (1 - (len(found.fit.active) + 1) / 442) ** 2 == pytest.approx(min(s.gcv for s in found.trace))
+    assert found.fit.loss / 442 / (1 - (len(found.fit.active) + 1) / 442) ** 2 == pytest.approx(
+        min(s.gcv for s in found.trace)
+    )
 
 
 def test_the_sandwich_and_the_bootstrap():
@@ -129,7 +139,9 @@ def test_the_sandwich_and_the_bootstrap():
     H = np.linalg.solve(Z.T @ Z + 50 * np.eye(8), Z.T)
     close(inference.standard_errors(fit, "sandwich", sigma=2), 2 * np.linalg.norm(H, axis=1))
     plain = cr.ols(X, y).solve()
-    assert_allclose(inference.standard_errors(plain, "bootstrap", draws=400), inference.standard_errors(plain), rtol=0.2)
+    assert_allclose(
+        inference.standard_errors(plain, "bootstrap", draws=400), inference.standard_errors(plain), rtol=0.2
+    )
     lasso = cr.lasso(X, y).solve(s=0.5)
     assert_allclose(np.abs(inference.bootstrap(lasso, draws=5)[:, 1:]).sum(axis=1), lasso.t)
     chosen = inference.bootstrap(lasso, draws=3, choose=lambda model: select.gcv(model, s=[0.1, 1]))
@@ -150,6 +162,11 @@ def test_pictures_draw_their_data_on_the_given_axes():
     close(ax.lines[0].get_ydata(), model.path().lams)
     outline = plot.geometry(cr.Model(X[:, :2], y, cp.norm_inf), t=1).patches[0].get_xy()
     assert_allclose(np.abs(outline).max(axis=1), 1, rtol=0.01)
-    for ax in (plot.path(model), plot.kkt(model.solve(s=0.5)), plot.projection(model), plot.selection(select.cv(model))):
+    for ax in (
+        plot.path(model),
+        plot.kkt(model.solve(s=0.5)),
+        plot.projection(model),
+        plot.selection(select.cv(model)),
+    ):
         ax.figure.canvas.draw()
     plt.close("all")

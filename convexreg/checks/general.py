@@ -68,7 +68,7 @@ def certify(problem: Problem, candidate: Candidate, strength: Strength) -> Certi
 
     forces, row, column = [], 0, p + 1
     for part in (frame.weighted, frame.constraints, loss):
-        own, rows = np.r_[: p + 1, column : column + len(part.c) - p - 1], slice(row, row + len(part.b))
+        own, rows = (np.r_[: p + 1, column : column + len(part.c) - p - 1], slice(row, row + len(part.b)))
         forces.append((part.gradient(x[own]) + part.A.T.times(z[rows], len(own)))[:p])
         row, column = rows.stop, column + len(part.c) - p - 1
     count = sum(c.size for c in problem.trees.constraints)
@@ -111,7 +111,9 @@ def certify(problem: Problem, candidate: Candidate, strength: Strength) -> Certi
         Residual(gap / objective, tolerance + spare / objective),
         lam,
         coef,
-        Balance(forces[2], forces[0], forces[1], scales.column[:p], np.maximum(np.abs(F.stationarity), touched / 2)[:p]),
+        Balance(
+            forces[2], forces[0], forces[1], scales.column[:p], np.maximum(np.abs(F.stationarity), touched / 2)[:p]
+        ),
         bounds,
         problem.data.labels,
         candidate.error,
@@ -141,7 +143,7 @@ def best_level(problem: Problem, coef: Array) -> float:
     if not problem.smooth:
         frame = Frame(problem, Strength(False, 0.0), sizes(problem, coef=coef), Block(0 * here), Block(0 * here))
         program = frame.program(loss_blocks.conic(problem))
-        return float(refine.settle(program.fixing(np.arange(len(here)) < len(coef), here)).x[len(coef)])
+        return float(refine.settle(program.fixing(coef)).x[len(coef)])
     from scipy.optimize import brentq
 
     (y, w), eta = problem.data.observed, problem.eta(coef, 0.0)

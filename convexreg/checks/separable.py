@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -36,7 +36,7 @@ def gradients(design: Design, target: Array, P: Elastic, coefs: Array, lams: Arr
     residuals = target - part.predict(some)
     pull = design.correlate(2 * residuals)
     if wide:
-        past = (np.abs(pull) > np.multiply.outer(lams, P.l1)).any(axis=0)
+        past: Any = (np.abs(pull) > np.multiply.outer(lams, P.l1)).any(axis=0)
         past[columns] = True
         if past.sum() > len(columns):
             columns = np.flatnonzero(past)
@@ -114,7 +114,9 @@ def certify(problem: Problem, candidate: Candidate, strength: Strength) -> Certi
     level = 0.0
     if candidate.level:
         terms = np.abs(coef) @ (np.abs(data.x_mean.value) + data.norms / np.sqrt(data.total))
-        level = abs(candidate.level) / (terms + abs(data.y_mean.value) + np.sqrt(data.target @ data.target / data.total) + abs(candidate.level))
+        level = abs(candidate.level) / (
+            terms + abs(data.y_mean.value) + np.sqrt(data.target @ data.target / data.total) + abs(candidate.level)
+        )
 
     # The dual point is the residual, shrunk until it is feasible to within rounding.
     allowance, bound, curved = TOLERANCE * size, finite * Q.l1, finite * Q.l2 > 0

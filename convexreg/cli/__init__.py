@@ -6,14 +6,13 @@ from typing import Any
 
 import click
 
-from convexreg import duals, select
-from convexreg.cli import demo as demonstration
+from convexreg import conventions, duals, select
 from convexreg.cli import coefficients, models, pictures
+from convexreg.cli import demo as demonstration
 from convexreg.cli.output import Result, audit_record, fit_record, path_record, reported
 from convexreg.errors import InputError
 from convexreg.model import Model
 from convexreg.report import unabridged
-from convexreg import conventions
 from convexreg.verify.audit import audit
 
 plot_option = click.option("--plot", type=click.Path(dir_okay=False), help="Save a picture: .png, .svg or .pdf.")
@@ -60,7 +59,7 @@ def fit(lam: Any, t: Any, s: Any, rule: Any, folds: int, seed: int, solver: str,
     chosen = rule and (select.cv(model, folds=folds, seed=seed) if rule == "cv" else select.gcv(model))
     found = model.solve(lam=chosen.best if chosen else lam, t=t, s=s, solver=solver)
     pictures.save(plot, *(("selection", chosen) if chosen else ("kkt", found)))
-    text, record = f"{found}\n\n{duals.multipliers(found)}\n\n{found.certificate}", fit_record(found)
+    text, record = (f"{found}\n\n{duals.multipliers(found)}\n\n{found.certificate}", fit_record(found))
     if chosen:
         text = f"{chosen.summary}\n\n{text}"
         record["selection"] = {"rule": rule, "grid": chosen.grid, "score": chosen.score, "best": chosen.best}
@@ -83,7 +82,9 @@ def path(plot: Any, **options: Any) -> Result:
 @models.data_options
 @models.method_options
 @click.option("--coef", required=True, type=models.FILE, help="A column, a row, or names with values.")
-@click.option("--convention", metavar="PACKAGE", help=f"Whose parameters these are: {', '.join(conventions.CONVENTIONS)}.")
+@click.option(
+    "--convention", metavar="PACKAGE", help=f"Whose parameters these are: {', '.join(conventions.CONVENTIONS)}."
+)
 @click.option("--lam", type=float, help="The strength: the package's lambda or alpha, or else our lam.")
 @click.option("--t", type=float, help="The ball's radius, without a convention.")
 @click.option("--param", "params", multiple=True, metavar="NAME=VALUE", help="Any other parameter of the package.")
@@ -108,7 +109,7 @@ def audit_command(coef: str, convention: Any, lam: Any, t: Any, params: Any, tol
 @reported
 def papers_command() -> Result:
     """Test every checkable claim of the WPI report and of Xia (2015)."""
-    from convexreg.verify.papers import papers
+    from convexreg.papers import verdicts
 
-    found = papers()
+    found = verdicts()
     return Result(str(found), [verdict._asdict() for verdict in found.verdicts])

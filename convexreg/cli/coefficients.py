@@ -26,7 +26,12 @@ def _rows(path: str) -> list[tables.Row]:
     body = [cells for _, cells in words[-max(len(words) // 2, 1) :]]
     plain = all(_is_value(cells[-1]) and not cells[-1].count(",") for cells in body)
     plain = plain and not any(mark in cells[0] for _, cells in lines[-1:] for mark in ",;\t")
-    if plain or all(len(cells) == 1 and _is_value(cells[0]) for cells in body) and len(words) > 1 and all(c[0].count(",") <= 1 for c in body) and not any(c[0].split(",")[0] == str(k) for k, c in enumerate(body[-1:], len(words) - 1)):
+    if plain or (
+        all(len(cells) == 1 and _is_value(cells[0]) for cells in body)
+        and len(words) > 1
+        and all(c[0].count(",") <= 1 for c in body)
+        and not any(c[0].split(",")[0] == str(k) for k, c in enumerate(body[-1:], len(words) - 1))
+    ):
         if all(_is_value(cell) for cell in words[-1][1]):
             return words
         return [(i, [" ".join(cells[:-1]).strip('" '), cells[-1]]) for i, cells in words]
@@ -40,16 +45,23 @@ def read(path: str, names: Sequence[str]) -> tuple[Array, float | None]:
     if sum(map(_is_value, last)) > 1 and sum(_is_value(cells[-1]) for _, cells in rows) == 1:  # one row
         header = rows[-2][1] if len(rows) > 1 else []
         count = len([cell for cell in header if cell]) or sum(map(_is_value, last))
-        entries = [(rows[-1][0], name, cell) for name, cell in zip(header[-count:] or [""] * count, last[-count:], strict=False)]
+        entries = [
+            (rows[-1][0], name, cell)
+            for name, cell in zip(header[-count:] or [""] * count, last[-count:], strict=False)
+        ]
         if len(last) > count + 1 or len(last) < count:
             raise InputError(f"{path} has {count} names, but {len(last)} values.")
     else:
         first = next((k for k, (_, cells) in enumerate(rows) if _is_value(cells[-1])), len(rows))
         entries = [(i, cells[-2] if len(cells) > 1 else "", cells[-1]) for i, cells in rows[first:]]
-        entries = entries[1:] if len(last) > 1 and len(entries) > 1 and not entries[0][1] and entries[1][1] else entries  # pandas heads a column "0"
+        entries = (
+            entries[1:] if len(last) > 1 and len(entries) > 1 and not entries[0][1] and entries[1][1] else entries
+        )  # pandas heads a column "0"
         if any(sum(map(_is_value, cells[1:])) > 1 for _, cells in rows[first:]):
             raise InputError(f"{path} holds several sets of coefficients. Save those of one lambda.")
-    values = tables.numbers(["0" if cell == "." else cell for *_, cell in entries], lambda k: f"{path}, row {entries[k][0]}, entry {k + 1}")
+    values = tables.numbers(
+        ["0" if cell == "." else cell for *_, cell in entries], lambda k: f"{path}, row {entries[k][0]}, entry {k + 1}"
+    )
     labels = [name for _, name, _ in entries]
     known = {tables.key(name) for name in names}
     counted = [label.lstrip("VvXx") for label in labels if tables.key(label) not in INTERCEPTS]

@@ -10,12 +10,11 @@ from typing import Any
 
 import click
 
-from convexreg import datasets, losses, methods, nonconvex
+from convexreg import conventions, datasets, losses, methods, nonconvex
 from convexreg.cli import tables
 from convexreg.declarations.inputs import Array
 from convexreg.errors import InputError
 from convexreg.model import Model
-from convexreg import conventions
 
 NONCONVEX = {"scad": nonconvex.scad, "mcp": nonconvex.mcp}
 METHODS: dict[str, Callable[..., Any]] = methods.CATALOGUE | NONCONVEX
@@ -78,21 +77,36 @@ def build(
         raise InputError(f"Give --penalty, or a --method from: {', '.join(METHODS)}.")
     function = Model if penalty else METHODS[name]
     accepted = inspect.signature(function).parameters
-    for option in given.keys() - {"intercept", "standardize", "loss", *accepted}:
-        raise InputError(f"--{option.replace('_', '-')} does not apply to {penalty or name}.")
+    for extra in given.keys() - {"intercept", "standardize", "loss", *accepted}:
+        raise InputError(f"--{extra.replace('_', '-')} does not apply to {penalty or name}.")
     if "loss" in given and "sqrt" in name:
         raise InputError(f"{name} has its own loss, so --loss does not apply.")
-    readers = {"loss": _loss, "groups": lambda text: [g.strip() for g in text.split(",")], "D": lambda path: _matrix(path, X)}
+    readers = {
+        "loss": _loss,
+        "groups": lambda text: [g.strip() for g in text.split(",")],
+        "D": lambda path: _matrix(path, X),
+    }
     given |= {option: read(given[option]) for option, read in readers.items() if option in given}
-    given |= {"penalty": _function(penalty)} if penalty else {"lam": lam} if name in NONCONVEX and lam is not None else {}
+    given |= (
+        {"penalty": _function(penalty)} if penalty else {"lam": lam} if name in NONCONVEX and lam is not None else {}
+    )
     for option in list(accepted.values())[2:]:
         if option.default is option.empty and option.kind != option.VAR_KEYWORD and option.name not in given:
-            raise InputError(f"{name} needs --{option.name}" + (" in `convexreg fit`." if option.name == "lam" else "."))
+            raise InputError(
+                f"{name} needs --{option.name}" + (" in `convexreg fit`." if option.name == "lam" else ".")
+            )
     return function(X, response, weights=w, **given)
 
 
 def translate(
-    convention: str, lam: float | None, params: list[str], file: str, y: str, x: str | None, weights: str | None, **given: Any
+    convention: str,
+    lam: float | None,
+    params: list[str],
+    file: str,
+    y: str,
+    x: str | None,
+    weights: str | None,
+    **given: Any,
 ) -> conventions.Translation:
     """The Model and lam for a package's parameters. Our options go by the package's names for them."""
     X, response, w = load(file, y, x, weights)
@@ -106,12 +120,15 @@ def translate(
     }
     if lam is None:
         raise InputError("A convention takes --lam, not --t.")
-    stated = {names[0]: lam}
+    stated: dict[str, Any] = {names[0]: lam}
     for option, value in (given | {"weights": w}).items():
         if value is not None and (option, value if option == "method" else "") != ("method", "lasso"):
             if not (own := [name for name in spellings.get(option, ()) if name in names]):
-                raise InputError(f"--{option.replace('_', '-')} does not apply to {convention}. --param takes: {', '.join(names[1:])}.")
-            stated[own[0]] = value.split(",") if option == "groups" else value
+                raise InputError(
+                    f"--{option.replace('_', '-')} does not apply to {convention}. "
+                    f"--param takes: {', '.join(names[1:])}."
+                )
+            stated[own[0]] = str(value).split(",") if option == "groups" else value
     for name, _, text in (param.partition("=") for param in params):
         try:
             stated[name] = json.loads(f"[{text}]" if "," in text else text.lower())

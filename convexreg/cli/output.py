@@ -87,7 +87,17 @@ def fit_record(fit: Any) -> dict[str, Any]:
 
 def audit_record(report: Audit) -> dict[str, Any]:
     names = report.model.names
-    fields = ("optimal", "cause", "explanation", "tol", "violation", "suboptimality", "distance", "implied_lam", "unique")
+    fields = (
+        "optimal",
+        "cause",
+        "explanation",
+        "tol",
+        "violation",
+        "suboptimality",
+        "distance",
+        "implied_lam",
+        "unique",
+    )
     return {name: getattr(report, name) for name in fields} | {
         "violations": by_name(names, report.violations),
         "wrong_zeros": [names[j] for j in report.wrong_zeros],
@@ -104,5 +114,5 @@ def path_record(path: Path) -> dict[str, Any]:
         "coef": by_name(path.model.names, path.coefs.T),
         "intercepts": path.intercepts,
         "knots": path.knots if path.complete else None,
-        "changes": path.events(),
+        "changes": path.events() if path.complete else None,
     }

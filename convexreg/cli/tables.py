@@ -52,7 +52,13 @@ def numbers(cells: list[str], place: Any) -> Array:
     """A decimal comma is a point, unless it could be a thousands mark. `place(i)` locates cell i."""
     for i, cell in enumerate(cells):
         if not NUMBER.fullmatch(cell):
-            what = "is empty" if not cell else f"is missing ({cell})" if cell.casefold() in MISSING else f"is not a number: {cell!r}"
+            what = (
+                "is empty"
+                if not cell
+                else f"is missing ({cell})"
+                if cell.casefold() in MISSING
+                else f"is not a number: {cell!r}"
+            )
             raise InputError(f"{place(i)} {what}.")
     if commas := [i for i, cell in enumerate(cells) if "," in cell]:
         if any("." in cell for cell in cells) or all(THOUSANDS.fullmatch(cells[i]) for i in commas):
@@ -98,7 +104,13 @@ def read(path: str) -> Table:
     if not numeric or numeric[0] == 0:
         raise InputError(f"{path} needs a header row with the column names, and rows of numbers below it.")
     first = numeric[0]
-    while first > 1 and any(data_like(rows[first - 1][1])) and not any(data_like(rows[first - 2][1])) and len(rows[first - 2][1]) == width and all(rows[first - 2][1][1:]):
+    while (
+        first > 1
+        and any(data_like(rows[first - 1][1]))
+        and not any(data_like(rows[first - 2][1]))
+        and len(rows[first - 2][1]) == width
+        and all(rows[first - 2][1][1:])
+    ):
         first -= 1  # a damaged first row is still data, and must be reported as that
     (line, names), body = rows[first - 1], rows[first:]
     while width > 1 and not any("".join(cells[width - 1 :]) for _, cells in rows[first - 1 :]):
@@ -109,9 +121,15 @@ def read(path: str) -> Table:
     for number, cells in body:
         if len(cells) < len(names) or any(cells[len(names) :]):
             column = repr(names[len(cells)]) if len(cells) < len(names) else len(names) + 1
-            raise InputError(f"{path}, row {number}, column {column}: the row has {len(cells)} cells, but the header has {len(names)}.")
+            raise InputError(
+                f"{path}, row {number}, column {column}: "
+                f"the row has {len(cells)} cells, but the header has {len(names)}."
+            )
     skip = int(names[0] in ("", "Unnamed: 0"))
     for j, name in enumerate(names[skip:], skip):
         if not name or name in names[:j]:
-            raise InputError(f"{path}, row {line}, column {j + 1}: " + (f"the name {name!r} is repeated." if name else "the column has no name."))
+            raise InputError(
+                f"{path}, row {line}, column {j + 1}: "
+                + (f"the name {name!r} is repeated." if name else "the column has no name.")
+            )
     return Table(path, names[skip:], [(number, cells[skip:]) for number, cells in body], rows[: first - 1])

@@ -123,9 +123,17 @@ class Data:
 
     def narrowed(self, columns: Array) -> Data:
         """The same data on some columns."""
-        mean, labels = Mean(*(part[columns] for part in self.x_mean)), tuple(self.names[j] for j in columns)
+        mean, labels = (Mean(*(part[columns] for part in self.x_mean)), tuple(self.names[j] for j in columns))
         kept = self.kept and self.kept._replace(X=self.kept.X[:, columns])
-        return replace(self, design=self.design.take(columns), norms=self.norms[columns], x_mean=mean, labels=labels, kept=kept, unrounded=(None,) * 3)
+        return replace(
+            self,
+            design=self.design.take(columns),
+            norms=self.norms[columns],
+            x_mean=mean,
+            labels=labels,
+            kept=kept,
+            unrounded=(None,) * 3,
+        )
 
 
 def validate(X: Any, y: Any, weights: Any, intercept: bool) -> Data:
@@ -158,9 +166,7 @@ def _unrounded(value: Any) -> Array | None:
     return np.array(value, dtype=object) if long or array.dtype == object else None
 
 
-def prepare(
-    X: Any, y: Array, w: Array | None, intercept: bool, labels: tuple[str, ...] | None = None
-) -> Data:
+def prepare(X: Any, y: Array, w: Array | None, intercept: bool, labels: tuple[str, ...] | None = None) -> Data:
     """Weight and centre arrays that the record may keep."""
     kept = Rows(X, y, w)
     if w is not None and not w.all():

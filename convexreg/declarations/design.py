@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import scipy.sparse as sp
 
 from convexreg.declarations.inputs import Array, require_memory
 
@@ -39,6 +38,12 @@ class Design:
         base = self.base.take(columns, axis=1) if by_rows else self.base[:, columns]
         return Design(base, shift, self.root)
 
+    def combined(self, basis: Any) -> Design:
+        """X Z, for a sparse Z."""
+        used = np.unique(basis.indices)
+        part, basis = self.take(used), basis[used]
+        return Design(part.base @ basis, None if part.shift is None else part.shift @ basis, self.root)
+
     def dense(self) -> Array:
         require_memory(16 * self.shape[0] * self.shape[1], "A dense copy of X")
         return self._finish(self.base.toarray() if self.sparse else self.base)
@@ -70,7 +75,7 @@ class Design:
             products, total = self.base.T @ other.base, float(self.shape[0])
         else:
             weighted = other.base * self.root[:, None] ** 2
-            products, total = self.base.T @ weighted, self.root @ self.root
+            products, total = self.base.T @ weighted, float(self.root @ self.root)
         products = products.toarray() if self.sparse else products
         if self.shift is not None and other.shift is not None:
             products -= np.outer(total * self.shift, other.shift)  # shifts are the column means

@@ -69,7 +69,7 @@ def require_convex(item: Any, what: str, variable: cp.Variable) -> None:
             if not np.isfinite(value).all():
                 raise InputError(f"The {what} holds NaN or infinity.")
         return
-    culprit = item
+    culprit: Any = item
     while broken := [arg for arg in culprit.args if not arg.is_dcp()]:
         culprit = broken[0]
     verdict = "is concave" if isinstance(item, cp.Expression) and item.is_dcp() else "breaks them"
@@ -98,8 +98,9 @@ def curved_atoms(expr: Any, *points: Array) -> dict[int, tuple[float, float]]:
     return found
 
 
-_POWER, _HUBER = type(cp.power(1, 2, approx=False)), type(cp.huber(1))
-_CURVED = (_POWER, _HUBER, cp.quad_over_lin, cp.QuadForm)
+_POWER: Any = type(cp.power(1, 2, approx=False))
+_HUBER: Any = type(cp.huber(1))
+_CURVED: Any = (_POWER, _HUBER, cp.quad_over_lin, cp.QuadForm)
 
 
 def balanced(expr: Any, atoms: dict[int, tuple[float, float]]) -> Any:

@@ -135,6 +135,4 @@ def require_memory(size: float, what: str) -> None:
 
     free = psutil.virtual_memory().available
     if size > free:
-        raise TooLargeError(
-            f"{what} needs about {size / 1e9:,.1f} GB of memory; {free / 1e9:.1f} GB is free."
-        )
+        raise TooLargeError(f"{what} needs about {size / 1e9:,.1f} GB of memory; {free / 1e9:.1f} GB is free.")

@@ -86,9 +86,7 @@ class Problem:
             return Elastic(zero, zero, self.constraints is not None)
         if not isinstance(P, Separable):
             return None
-        v, u = (
-            1.0 if w is None else inputs.vector(w, "penalty_weights", len(zero)) for w in (P.v, P.u)
-        )
+        v, u = (1.0 if w is None else inputs.vector(w, "penalty_weights", len(zero)) for w in (P.v, P.u))
         l1, l2 = float(P.r) * v * self.scale, float(1 - P.r) * u * self.scale**2
         return Elastic(l1, l2, self.constraints is not None)
 

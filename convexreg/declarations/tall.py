@@ -22,8 +22,12 @@ def reduce(X: Any, y: Any, weights: Any, intercept: bool) -> Data:
     X, y, w = (_rows(a) for a in (X, y, weights))
     X = X[:, None] if X.ndim == 1 else X
     for label, array in (("X", X), ("y", y), ("weights", w)):
-        if array is not None and (array.dtype.kind not in "biuf" or array.shape[0] != X.shape[0] or not array.size or array.ndim > 2):
-            raise InputError(f"{label} must hold numbers, in the same rows as X; it has shape {array.shape} and type {array.dtype}.")
+        if array is not None and (
+            array.dtype.kind not in "biuf" or array.shape[0] != X.shape[0] or not array.size or array.ndim > 2
+        ):
+            raise InputError(
+                f"{label} must hold numbers, in the same rows as X; it has shape {array.shape} and type {array.dtype}."
+            )
     X, (n, p) = X.rechunk({1: -1}), X.shape
     y, w = (a.reshape(n, 1).rechunk((X.chunks[0], 1)) for a in (y, da.ones(n, chunks=X.chunks[:1]) if w is None else w))
     # Any weighted row is near enough to the means to keep large ones from costing digits.
@@ -49,10 +53,10 @@ def reduce(X: Any, y: Any, weights: Any, intercept: bool) -> Data:
     offset, total, centred = R[0, 1:] / R[0, 0], float(R[0, 0] ** 2), R[1:, 1:]
     spread = np.linalg.norm(centred[:, :p], axis=0)
     if not intercept:
-        centred, anchor, offset = np.vstack([R[0, 0] * (anchor + offset), centred]), 0 * anchor, 0 * offset
+        centred, anchor, offset = (np.vstack([R[0, 0] * (anchor + offset), centred]), 0 * anchor, 0 * offset)
     small = dataset.prepare(centred[:, :p].copy(), centred[:, p].copy(), None, False, labels)
-    means = {"x_mean": Mean(anchor[:p], offset[:p]), "y_mean": Mean(anchor[p], offset[p])}
-    return replace(small, intercept=intercept, n=int(count), total=total, kept=None, spread=spread, **means)  # type: ignore[arg-type]
+    small = replace(small, x_mean=Mean(anchor[:p], offset[:p]), y_mean=Mean(anchor[p], offset[p]), spread=spread)
+    return replace(small, intercept=intercept, n=int(count), total=total, kept=None)
 
 
 def _rows(value: Any) -> Any:

@@ -46,7 +46,7 @@ def solve(program: Program, solver: str = "CLARABEL", tolerance: float = 1e-10) 
     size, reach = program.size, program.reach
     Q = _matrix(block.Q.scaled(size / energy, size), columns, columns)
     A = _matrix(block.A.scaled(1 / reach, size), rows, columns)
-    c, b, cones = (block.c * size / energy)[columns], (block.b / reach)[rows], block.cones.take(rows)
+    c, b, cones = ((block.c * size / energy)[columns], (block.b / reach)[rows], block.cones.take(rows))
     if solver == "CLARABEL":
         x[columns], z[rows], unbounded = _clarabel(Q, c, A, b, cones, tolerance)
     else:
@@ -79,6 +79,9 @@ def _clarabel(Q: Any, c: Array, A: Any, b: Array, cones: Cones, tolerance: float
     settings = clarabel.DefaultSettings()
     settings.verbose = False
     settings.tol_gap_abs = settings.tol_gap_rel = settings.tol_feas = tolerance
+    settings.iterative_refinement_enable = tolerance < 1e-9
+    if Q.nnz < 1e6:  # Clarabel's supernodal factorisation pays only for a very large dense block
+        settings.direct_solve_method = "qdldl"
     settings.tol_infeas_abs = settings.tol_infeas_rel = 1e-12
     answer = clarabel.DefaultSolver(Q, c, A, b, [cone(*run) for run in _runs(cones)], settings).solve()
     return answer.x, answer.z, "DualInfeasible" in str(answer.status)

@@ -25,8 +25,7 @@ def canonical(variable: cp.Variable, shared: int, objective: Any, constraints: S
     with LOCK:
         bounds = [cp.Variable(constraint.shape) for constraint in constraints]
         opened = [
-            c.expr == h if isinstance(c, Equality) else c.expr <= h
-            for c, h in zip(constraints, bounds, strict=True)
+            c.expr == h if isinstance(c, Equality) else c.expr <= h for c, h in zip(constraints, bounds, strict=True)
         ]
         if not (objective.variables() or opened):
             return Block(np.zeros(shared), offset=float(objective.value))

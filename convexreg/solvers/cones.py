@@ -75,7 +75,7 @@ class Cones:
         for kind, size in sorted(set(zip(kinds[kinds > SOC], sizes[kinds > SOC], strict=True))):
             rows = self.starts[(kinds == kind) & (sizes == size), None] + np.arange(size)
             power = partial(_power, self.exponent[rows[:, :-1]])
-            yield rows, {PSD: _semidefinite, EXP: _exponential, POWER: power}[kind]
+            yield rows, _semidefinite if kind == PSD else _exponential if kind == EXP else power
 
     def project(self, u: Array) -> Projection:
         """The nearest point of the dual cone."""
@@ -99,7 +99,8 @@ class Cones:
         for rows, project in self.families():
             # Moreau gives the dual projection. Differences give its derivative to 8 digits,
             # which only sets how fast Newton's method converges, not where.
-            point, size = np.nan_to_num(u[rows], posinf=0, neginf=0), rows.shape[1]
+            point = np.nan_to_num(u[rows], posinf=0, neginf=0)
+            size = point.shape[-1]
             h = 1e-8 * np.maximum(np.abs(point).max(axis=1, keepdims=True), 1e-8)
             moved = point + np.vstack([np.zeros(size), np.eye(size)])[:, None] * h
             images = moved + project(-moved)

@@ -100,7 +100,9 @@ class Frame:
         """The penalty's block at this strength."""
         ball, value = self.strength
         if ball:
-            return replace(self.penalty, b=self.penalty.b + self.penalty.bounds.times(np.array([value]), len(self.penalty.b)))
+            return replace(
+                self.penalty, b=self.penalty.b + self.penalty.bounds.times(np.array([value]), len(self.penalty.b))
+            )
         return self.penalty * value if 0 < value < math.inf else self.penalty
 
     def program(self, loss: Block, pull: Array | None = None) -> Program:
@@ -112,7 +114,7 @@ class Frame:
         if not self.problem.squared:
             return self.program(loss_blocks.conic(self.problem))
         at = loss_blocks.local(self.problem, np.zeros(len(self.size)))
-        return self.program(loss_blocks.quadratic(self.problem, at, np.arange(len(self.size) - 1)))
+        return self.program(loss_blocks.quadratic(self.problem, at))
 
     def lam(self, point: Point) -> float:
         """The ball's dual."""

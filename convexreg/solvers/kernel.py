@@ -19,9 +19,10 @@ EPS = 2.0**-52
 NOISE = 8 * EPS  # a correlation is known to this share of the terms that make it
 DEPENDENT = 1e-13  # a squared pivot below this share of G_jj puts column j in the active span
 SMALL = 64
+whole: Any = np.int64  # numba compiles a function anew for each literal integer that it is passed
 OPTIONS: Any = {"fastmath": {"reassoc", "contract"}, "error_model": "numpy", "no_cfunc_wrapper": True}
 entry: Any = numba.njit(cache=True, nogil=True, **OPTIONS)
-compiled: Any = numba.njit(no_cpython_wrapper=True, **OPTIONS)  # wrappers only cost compile time
+compiled: Any = numba.njit(**OPTIONS | {"no_cpython_wrapper": True})  # wrappers only cost compile time
 
 
 @compiled
@@ -148,7 +149,7 @@ def descend(
         for i in range(k):
             x[i] = z[i]
         backward(R, k, x)
-        step, blocker = 1.0, np.int64(-1)
+        step, blocker = 1.0, whole(-1)
         for i in range(k):
             j = order[i]
             if (nonneg or w[j] > 0) and x[i] * sign[j] <= 0:
@@ -179,7 +180,7 @@ def exchange(
     Returns the new k, or -1 where the trade gains nothing, as with a duplicate column.
     """
     backward(R, k, z)  # column j is X[:, active] z
-    gain, terms, step, blocker = -w[j], w[j], np.inf, np.int64(-1)
+    gain, terms, step, blocker = -w[j], w[j], np.inf, whole(-1)
     for i in range(k):
         a = order[i]
         rate = side * z[i] * sign[a]
@@ -230,7 +231,14 @@ def settle(
             residual_correlations(G, c, order, k, b, g)
             for j in range(m):
                 excess[j] = (g[j] if nonneg else abs(g[j])) - lam * w[j]
-                if excess[j] > 0 and sign[j] == 0 and (excess[j] > 1e-9 * length * np.sqrt(G[j, j]) + 1e-3 * lam * w[j] or excess[j] > NOISE * term_size(G, c, b, j)):
+                if (
+                    excess[j] > 0
+                    and sign[j] == 0
+                    and (
+                        excess[j] > 1e-9 * length * np.sqrt(G[j, j]) + 1e-3 * lam * w[j]
+                        or excess[j] > NOISE * term_size(G, c, b, j)
+                    )
+                ):
                     excess[j] /= np.sqrt(G[j, j] + lam * u[j])
                 else:
                     excess[j] = 0.0
@@ -262,7 +270,7 @@ def settle(
 
 @compiled
 def largest(values: Array) -> int:
-    best = np.int64(0)
+    best = whole(0)
     for j in range(len(values)):
         if values[j] > values[best]:
             best = j
@@ -270,11 +278,9 @@ def largest(values: Array) -> int:
 
 
 @compiled
-def refactor(
-    G: Array, u: Array, lam: float, R: Array, order: Array, k: int, sign: Array, b: Array, z: Array
-) -> int:
+def refactor(G: Array, u: Array, lam: float, R: Array, order: Array, k: int, sign: Array, b: Array, z: Array) -> int:
     """Factor the active system anew: its ridge term has moved with lam."""
-    kept = np.int64(0)  # numba would compile `add` once more for a literal
+    kept = whole(0)
     for i in range(k):
         j = order[i]
         if add(G, R, order, kept, j, lam * u[j], z):
@@ -340,7 +346,7 @@ def next_knot(
         for i in range(k):
             d[order[i]] = x[i]
         residual_correlations(G, zero, order, k, d, rate)  # g moves by `rate` as lam falls by 1
-        step, who, side = lam, np.int64(-1), 0.0
+        step, who, side = lam, whole(-1), 0.0
         for j in range(m):
             if sign[j] != 0:
                 if (nonneg or w[j] > 0) and d[j] * sign[j] < 0:

@@ -148,17 +148,21 @@ def interval(problem: Problem, coef: Array, level: float, upper: bool = True) ->
     that giving up a unit must cost. Each is a linear problem over the tangent cone.
     """
     shared, here = problem.data.p + 1, np.append(coef, level)
-    frame = Frame.near(problem, UNIT, sizes(problem, coef=coef), coef)
+    frame = Frame.near(problem, UNIT, sizes(problem, coef=coef) if coef.any() else _guesses(problem)[0], coef)
     loss = Block(loss_blocks.local(problem, here).gradient) if problem.smooth else loss_blocks.conic(problem)
     # The blocks' own variables at this point, each in the scale of its own objective.
-    parts, own, mixes = [], [here], []
+    parts: list[Block] = []
+    mixes: list[Any] = []
+    own = [here]
     for block in (frame.penalty, frame.constraints, loss):
         x, z = np.zeros(len(block.c)), np.zeros(len(block.b))
         program = Program.of(block, frame.size, np.zeros(shared))
         if len(block.c) > shared:
             energy = np.max((np.abs(block.c) + block.Q.terms(program.size, len(x))) * program.size)
-            pinned = replace(program, pull=(energy or 1.0) / frame.size).fixing(np.ones(shared, bool), here)
-            x, z, _ = refine.settle(pinned)
+            pinned = replace(program, pull=(energy or 1.0) / frame.size).fixing(here)
+            blunt = refine.settle(pinned)
+            keen = refine.newton(pinned, blunt, 40, keen=1e-14)  # the weakest term shapes the cone too
+            x, z, _ = keen if keen.error <= 1e-9 else blunt
         x = np.where(np.abs(x) > 1e-14 * program.size, x, 0.0)
         x[:shared] = here
         part, mix = _tangent(block, x, z, program.reach)
@@ -182,7 +186,7 @@ def interval(problem: Problem, coef: Array, level: float, upper: bool = True) ->
             if direction > 0 and ends[0] > 0:
                 proof = Point(np.concatenate(own), point.z[1:] @ sp.block_diag(mixes))
                 witness = Witness(replace(frame, strength=Strength(False, ends[0])), proof)
-        elif direction < 0 or answer.unbounded or _descends_for_free(program):
+        elif direction < 0 or _descends_for_free(program):
             ends.append(math.inf)
         else:
             raise CertificationError("The range of the multiplier could not be settled.")
@@ -191,13 +195,13 @@ def interval(problem: Problem, coef: Array, level: float, upper: bool = True) ->
 
 def _descends_for_free(program: Program) -> bool:
     """Whether the loss falls along a direction of unit size that adds nothing to P."""
-    shared = len(program.pull)
-    index, size = np.arange(shared), program.size[:shared]
-    box = Entries(np.arange(2 * shared), np.tile(index, 2), np.repeat([1.0, -1.0], shared))
-    limit = Block(np.zeros(shared), NOTHING, box, np.tile(size, 2), Cones.scalars(NONNEG, 2 * shared))
-    block = stack([replace(program.block, b=0 * program.block.b), limit], shared)
-    point = refine.settle(Program.of(block, size, program.pull))
-    return point.error <= 1e-11 and block.objective(point.x) < -1e-10 * (program.pull * size).min()
+    block, shared, count = program.block, len(program.pull), len(program.size)
+    box = (len(block.b) + np.arange(2 * count), np.tile(np.arange(count), 2), np.repeat([1.0, -1.0], count))
+    room = program.size * np.where(np.arange(count) < shared, 1, 100)
+    cones = Cones.product([block.cones, Cones.scalars(NONNEG, 2 * count)])
+    boxed = replace(block, A=Entries(*joined([block.A, box])), b=np.concatenate([0 * block.b, room, room]), cones=cones)
+    point = refine.settle(replace(program, block=boxed, reach=np.concatenate([program.reach, room, room])))
+    return point.error <= 1e-11 and boxed.objective(point.x) < -1e-10 * (program.pull * room[:shared]).min()
 
 
 def _tangent(block: Block, x: Array, z: Array, reach: Array) -> tuple[Block, Any]:

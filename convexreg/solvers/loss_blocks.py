@@ -15,7 +15,8 @@ from convexreg.declarations.problem import Problem
 from convexreg.declarations.structure import Smooth
 from convexreg.solvers.canonical import canonical
 from convexreg.solvers.cones import ZERO, Cones, joined
-from convexreg.solvers.program import Block, Entries
+from convexreg.solvers.program import NOTHING, Block, Entries
+from convexreg.solvers.subspace import Subspace
 
 
 class Units(NamedTuple):
@@ -30,6 +31,9 @@ def units(problem: Problem) -> Units:
         data = problem.data
         if problem.squared:
             length = float(np.linalg.norm(data.target)) or 1.0
+            if data.design.sparse:  # a sparse column meets only some of y
+                overlap = data.design.term_sizes(np.abs(data.target), np.zeros(data.p))
+                length = float((overlap / (data.norms + 1e-300)).max()) or length
             energy = 2 * length**2
         else:
             spread, tree = _spread(problem), problem.loss_tree
@@ -98,33 +102,35 @@ def proximal(point: Array, weights: Array, gradient: Array | float = 0.0) -> Blo
     return Block(gradient - weights * point, Entries(index, index, weights))
 
 
-def quadratic(problem: Problem, at: Local, columns: Array, gram: bool = True) -> Block:
-    """The second-order model of a smooth loss in `columns` of beta and the level."""
+def quadratic(problem: Problem, at: Local, space: Subspace | None = None, gram: bool = True) -> Block:
+    """The second-order model of a smooth loss, in all of beta or in the leaders of a subspace."""
     data, shared = problem.data, problem.data.p + 1
-    design, index = data.design.take(columns), np.append(columns, data.p)
-    if problem.squared:
-        level, root = Entries(index[-1:], index[-1:], np.array([2 * data.total])), np.sqrt(2.0)
+    columns, design, gradient = np.arange(data.p), data.design, at.gradient
+    if space is not None:
+        columns, design, gradient = space.columns, design.combined(space.basis), np.zeros(shared)
+        gradient[columns], gradient[-1] = at.gradient[:-1] @ space.basis, at.gradient[-1]
+    # The level is apart from beta under squared loss, as it is where there is no intercept.
+    ones = None if problem.squared or not data.intercept else np.sqrt(data.observed[1])
+    level = Entries(np.array([data.p]), np.array([data.p]), np.array([2 * data.total])) if ones is None else NOTHING
     if gram and not design.sparse and len(columns) <= 2 * design.shape[0]:
         if problem.squared:
-            hessian = 2 * (data.gram if len(columns) == data.p else design.gram())
-            Q = Entries(*joined([Entries.dense(hessian, columns, columns), level]))
+            Q = Entries.dense(2 * (design.gram() if space else data.gram), columns, columns)
         else:
-            Z = np.column_stack([design.dense(), np.sqrt(data.observed[1]) * data.intercept])
+            Z, index = design.dense(), columns
+            if ones is not None:
+                Z, index = np.column_stack([Z, ones]), np.append(columns, data.p)
             Q = Entries.dense((Z.T * at.curvature) @ Z, index, index)
-        return Block(at.gradient - Q.times(at.point, shared), Q)
+        Q = Entries(*joined([Q, level]))
+        return Block(gradient - Q.times(at.point, shared), Q)
     # Otherwise r = sqrt(curvature) eta stands as a variable, and the model is |r|^2 / 2.
     n = design.shape[0]
-    root = np.broadcast_to(np.sqrt(at.curvature), n)
-    ones = None if problem.squared or not data.intercept else np.sqrt(data.observed[1])
-    link = _link(design, columns, shared, root, ones)
+    link = _link(design, columns, shared, np.broadcast_to(np.sqrt(at.curvature), n), ones)
+    pull = at.curvature * (design.predict(at.point[columns]) + (0 if ones is None else ones * at.point[-1]))
+    c = np.append(gradient - level.times(at.point, shared), link.c[shared:])
+    c[columns] -= design.correlate(pull)
+    c[data.p] -= 0 if ones is None else ones @ pull
     own = shared + np.arange(n)
-    r = root * (design.predict(at.point[columns]) + (0 if ones is None else ones * at.point[-1]))
-    c = link.c.copy()
-    c[:shared] = at.gradient
-    c[columns] -= design.correlate(root * r)
-    c[data.p] -= 2 * data.total * at.point[-1] if problem.squared else 0 if ones is None else ones @ (root * r)
-    Q = Entries(own, own, np.ones(n))
-    return replace(link, c=c, Q=Entries(*joined([Q, level])) if problem.squared else Q)
+    return replace(link, c=c, Q=Entries(*joined([(own, own, np.ones(n)), level])))
 
 
 def _link(design: Design, columns: Array, shared: int, scale: Array, ones: Array | None) -> Block:

@@ -44,6 +44,7 @@ class Entries(NamedTuple):
 
 
 NOTHING = Entries(np.zeros(0, int), np.zeros(0, int), np.zeros(0))
+NO_CONES = Cones.scalars(ZERO, 0)
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,7 +58,7 @@ class Block:
     Q: Entries = NOTHING
     A: Entries = NOTHING
     b: Array = field(default_factory=lambda: NOTHING.value)
-    cones: Cones = Cones.scalars(ZERO, 0)
+    cones: Cones = NO_CONES
     offset: float = 0.0
     bounds: Entries = NOTHING
 
@@ -139,7 +140,7 @@ def variable_sizes(block: Block, shared: Array) -> Array:
     late[block.bounds.row] = True
     forced = np.where(block.cones.kind == NONNEG, np.maximum(-block.b, 0), np.abs(block.b))
     # The cone (1 + t, 1 - t, 2a) of a balanced square says that its variables are about 1.
-    cap, heads = np.full(len(size), np.inf), block.cones.starts[block.cones.kind[block.cones.starts] == SOC]
+    cap, heads = (np.full(len(size), np.inf), block.cones.starts[block.cones.kind[block.cones.starts] == SOC])
     if len(heads := heads[(block.b[heads] != 0) & (block.b[heads] == np.abs(block.b[heads + 1]))]):
         limit = np.full(rows, np.inf)
         limit[heads] = 4 * block.b[heads]
@@ -209,15 +210,21 @@ class Program:
         floor[: len(self.pull)] = np.maximum(floor[: len(self.pull)], self.pull)
         return floor
 
-    def fixing(self, fixed: Array, values: Array | None = None) -> Program:
-        """The program with the shared variables in the mask `fixed` replaced by constants."""
-        block, count = self.block, len(self.size)
-        free, x = np.ones(count, dtype=bool), np.zeros(count)
-        free[: len(fixed)] = ~fixed
-        if values is not None:
-            x[: len(fixed)] = values * fixed
-        Q, A = block.Q.where(free[block.Q.row] & free[block.Q.col]), block.A.where(free[block.A.col])
+    def fixing(self, values: Array) -> Program:
+        """The program with its first variables replaced by constants."""
+        block, free = self.block, np.arange(len(self.size)) >= len(values)
+        x = np.append(values, np.zeros(free.sum()))
+        Q, A = (block.Q.where(free[block.Q.row] & free[block.Q.col]), block.A.where(free[block.A.col]))
         return replace(self, block=replace(block, c=block.gradient(x) * free, Q=Q, A=A, b=block.slack(x)))
+
+    def within(self, leader: Array, factor: Array) -> Program:
+        """The program after the substitution x_j = factor_j x[leader_j] in its first variables."""
+        block, place, weight = self.block, np.arange(len(self.size)), np.ones(len(self.size))
+        place[: len(leader)], weight[: len(factor)] = leader, factor
+        Q, A = block.Q.scaled(weight, weight), block.A.scaled(np.ones(len(block.b)), weight)
+        Q, A = Entries(place[Q.row], place[Q.col], Q.value), A._replace(col=place[A.col])
+        c = np.bincount(place, weight * block.c, len(place))
+        return replace(self, block=replace(block, c=c, Q=Q.where(Q.value != 0), A=A.where(A.value != 0)))
 
     def scales(self, x: Array, z: Array, keen: float = 1.0) -> Scales:
         """With `keen` below 1, auxiliary variables are held to more than the loss can feel."""

@@ -13,6 +13,7 @@ from flint import fmpq, fmpq_mat, fmpz_mat
 
 from convexreg.declarations.inputs import Array
 from convexreg.declarations.records import Candidate, Strength
+from convexreg.declarations.structure import Separable
 from convexreg.errors import TooLargeError
 
 if TYPE_CHECKING:
@@ -49,7 +50,7 @@ def _integers(rows: Array) -> tuple[Array, list[Any]]:
     return digits.astype(object) << shifts.astype(object), [fmpq(2) ** int(e) for e in lowest]
 
 
-def require_small(problem: Problem, active: int = 0) -> None:
+def require_small(problem: Problem, active: Any = 0) -> None:
     entries = problem.data.n * problem.data.p
     if entries > MAX_ENTRIES or active > MAX_ACTIVE:
         size = f"{entries:,} entries" if entries > MAX_ENTRIES else f"{active} active columns"
@@ -68,7 +69,8 @@ class System:
     def __init__(self, problem: Problem) -> None:
         require_small(problem)
         self.problem, data, penalty = problem, problem.data, problem.penalty
-        X, y, w = (a if u is None else u for a, u in zip(data.rows, data.unrounded, strict=True))
+        given: list[Any] = [a if u is None else u for a, u in zip(data.rows, data.unrounded, strict=True)]
+        X, y, w = given
         X = (X.toarray() if sp.issparse(X) else X).reshape(len(y), data.p)
         self.Z, units = _integers(np.vstack([X.T, np.ones((int(data.intercept), len(y)))]))
         (self.y,), (y_unit,) = _integers(y.reshape(1, -1))
@@ -78,9 +80,9 @@ class System:
         self.y_unit = y_unit
         self.p, self.nonneg = data.p, problem.constraints is not None
         self.w, self.u = [fmpq(0)] * len(units), [fmpq(0)] * len(units)
-        if penalty is not None:
-            r = rational(penalty.r)  # type: ignore[attr-defined]
-            v, u = (np.ones(data.p) if a is None else a for a in (penalty.v, penalty.u))  # type: ignore[attr-defined]
+        if isinstance(penalty, Separable):
+            r = rational(penalty.r)
+            v, u = (np.ones(data.p) if a is None else a for a in (penalty.v, penalty.u))
             for j in range(data.p):
                 scale = rational(problem.scale[j]) * self.unit[j]
                 self.w[j] = r * rational(v[j]) * scale / (2 * self.loss_unit)
@@ -230,7 +232,11 @@ class System:
         """A lam so small that its fit is the limit at 0, to more digits than a double has."""
         squares = [int(self.W @ self.Z[j] ** 2) for j in range(self.p)]
         reach = math.isqrt(int(self.W @ self.y**2)) + 1
-        lams = [q / (u + w * (math.isqrt(q) + 1) / reach) for q, w, u in zip(squares, self.w, self.u, strict=False) if q and w + u]
+        lams = [
+            q / (u + w * (math.isqrt(q) + 1) / reach)
+            for q, w, u in zip(squares, self.w, self.u, strict=False)
+            if q and w + u
+        ]
         least = min(lams, default=fmpq(1))
         return fmpq(2) ** (least.p.bit_length() - least.q.bit_length() - 200)
 
@@ -265,7 +271,7 @@ class System:
             if curved and lam < self.faint:
                 return x, fmpq(0)
             if not (low < goal and (high is None or goal < high)):
-                goal = (low + high) / 2 if low else lam / 2 ** (60 if curved else 10)
+                goal = (low + high) / 2 if low and high else lam / 2 ** (60 if curved else 10)
             grid = fmpq(2) ** (100 + goal.q.bit_length() - goal.p.bit_length())
             lam = (goal * grid).floor() / grid if curved else goal
 

@@ -87,7 +87,7 @@ def at_radii(data: Data, P: Elastic, ts: Array) -> Iterator[Candidate]:
                 break
             low, high = (low, lam) if size < t else (lam, high)
             if abs(step) <= 1e-13 * lam or abs(t - size) <= 4 * EPS * t:
-                coef, lam = coef + (step * slope * (coef != 0) if rate < 0 else 0), lam + (step if rate < 0 else 0)
+                coef, lam = (coef + (step * slope * (coef != 0) if rate < 0 else 0), lam + (step if rate < 0 else 0))
                 reach = np.abs(coef) * data.norms  # at a knot, the step ends a hair short of zero
                 coef[(reach < 16 * EPS * reach.max()) & (P.l1 > 0) & (P.l1 * np.abs(coef) < 32 * EPS * t)] = 0
                 break
@@ -117,11 +117,11 @@ def knots(data: Data, P: Elastic) -> Points:
         work.solve(np.zeros(1), top)  # gathers the columns that the path is likely to meet
     while True:
         lams, coefs, notes = _follow(work, top)
-        new = [] if work.complete else work.missing(lams, coefs, work.correlations(coefs))[0]
+        new = np.zeros(0, int) if work.complete else work.missing(lams, coefs, work.correlations(coefs))[0]
         if len(new) == 0:
             require_memory(8 * len(lams) * data.p, f"A path of {len(lams)} knots")
             return Points(lams, work.spread(coefs), notes[:, 0], notes[:, 1] > 0)
-        work.extend(np.asarray(new))
+        work.extend(new)
 
 
 def _follow(work: WorkingSet, top: float) -> tuple[Array, Array, Array]:

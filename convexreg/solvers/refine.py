@@ -7,14 +7,13 @@ from collections.abc import Callable
 import numpy as np
 import scipy.linalg
 import scipy.sparse as sp
-import scipy.sparse.linalg
 
 from convexreg.declarations.inputs import EPS, Array
 from convexreg.solvers import backends
 from convexreg.solvers.cones import NONNEG, Projection, joined
 from convexreg.solvers.program import Point, Program, Scales
 
-KEEN = (1e-8, 1.0)  # a keen scale shows a weak term's active set; a blunt one ignores its noise
+KEEN = (1.0, 1e-8)  # a blunt scale ignores a weak term's noise; a keen one shows its active set
 SETTLED = 2e-14  # a residual below this is rounding
 
 
@@ -22,7 +21,16 @@ def settle(program: Program, start: Point | None = None, solver: str = "CLARABEL
     """Solve to machine precision: by Newton from a nearby `start`, else from the solver's answer."""
     if start is not None and (point := newton(program, start, 10)).error <= SETTLED:
         return point
-    return polished(program, backends.solve(program, solver).point)
+    # A dense block makes each iteration costly, and a long chain needs every digit to be had.
+    dense, long = len(program.block.Q.row) > 5000, len(program.size) > 30_000
+    best = Point(program.size * 0, program.reach * 0)
+    for tolerance in [1e-14] if long else [1e-8] * dense + [1e-10, 1e-14] if solver == "CLARABEL" else [1e-10]:
+        rough = backends.solve(program, solver, tolerance).point
+        point = newton(program, rough, 6) if tolerance > 1e-9 else polished(program, rough)
+        best = point if point.error <= best.error else best
+        if best.error <= SETTLED:
+            break
+    return best
 
 
 def polished(program: Program, start: Point) -> Point:
@@ -81,8 +89,15 @@ def _to_first_kinks(program: Program, scales: Scales, x: Array, z: Array, dx: Ar
         share = min(share, 0.5 / max(np.abs(du[curved]).max(), 0.5))
     first = np.full(len(x), np.inf)
     np.minimum.at(first, A.col, time[A.row])
-    later = np.bincount(A.row, (time[A.row] > first[A.col] * (1 + 1e-9)) & (np.abs(dx / scales.x)[A.col] > 1e-3 * np.abs(du)[A.row]), len(z)) > 0
-    switched = crosses & ~later & (u <= 0) | crosses & (time <= share * (1 + 1e-9))
+    later = (
+        np.bincount(
+            A.row,
+            (time[A.row] > first[A.col] * (1 + 1e-9)) & (np.abs(dx / scales.x)[A.col] > 1e-3 * np.abs(du)[A.row]),
+            len(z),
+        )
+        > 0
+    )
+    switched = crosses & ~later & (u <= 0) | crosses & (time <= share * np.where(u > 0, 30, 1 + 1e-9))
     s = s + share * ds
     past = s + np.sign(du) * (1e-3 * np.abs(s) + 1e-20)
     return x + share * dx, np.where(switched, past * scales.z, z + share * dz)
@@ -139,8 +154,22 @@ def _factor(rows: Array, columns: Array, values: Array, size: int) -> Callable[[
         dense = np.bincount(rows + columns * size, values, size * size).reshape(size, size).T
         lu, pivots, _ = scipy.linalg.lapack.dgetrf(dense, overwrite_a=True)
         return lambda rhs: scipy.linalg.lapack.dgetrs(lu, pivots, rhs)[0]
+    from scipy.sparse.csgraph import reverse_cuthill_mckee
+    from scipy.sparse.linalg import splu
+
+    degree = np.maximum(np.bincount(rows, minlength=size), np.bincount(columns, minlength=size))
+    thick = degree > 30
     try:
-        matrix = sp.csc_array((values, (rows, columns)), shape=(size, size))
-        return scipy.sparse.linalg.splu(matrix, diag_pivot_thresh=0.01).solve
+        if not thick.any():
+            return splu(sp.csc_array((values, (rows, columns)), shape=(size, size)), diag_pivot_thresh=0.01).solve
+        # SuperLU's own orderings spread a dense block through the factor, so put that block last.
+        thin = ~(thick[rows] | thick[columns])
+        links = sp.csr_array((values[thin], (rows[thin], columns[thin])), shape=(size, size))
+        order = reverse_cuthill_mckee(links, symmetric_mode=True)
+        order = order[np.argsort((degree * thick)[order], kind="stable")]
+        place = np.argsort(order)
+        matrix = sp.csc_array((values, (place[rows], place[columns])), shape=(size, size))
+        lu = splu(matrix, permc_spec="NATURAL", diag_pivot_thresh=1e-3)
+        return lambda rhs: lu.solve(rhs[order])[place]
     except RuntimeError:  # singular in spite of the shift
         return lambda rhs: np.full(size, np.nan)

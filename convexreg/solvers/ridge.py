@@ -74,7 +74,7 @@ class Spectrum:
             if strength.ball and lam > 0:
                 slope = -self.inverse(lam, self.u * coef)
                 step = (strength.value - self.u @ coef**2) / (2 * (self.u * coef) @ slope)
-                coef, lam = coef + step * slope, max(lam + step, 0.0)
+                coef, lam = coef + step * slope, max(float(lam + step), 0.0)
         length = np.linalg.norm(self.y)
         noise = EPS * self.norms * np.hypot(length, np.linalg.norm(self.norms * coef))
         moved = self.inverse(lam, 2 * noise * np.cos(2.4 * np.arange(len(coef)) ** 2))

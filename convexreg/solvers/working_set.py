@@ -22,6 +22,8 @@ class WorkingSet:
         self.xy = data.design.correlate(data.target)
         self.k, self.lam = 0, np.inf
         self.complete = columns is None
+        self.columns: Array
+        self.order: Array
         if columns is None:
             self.columns, self.G = np.arange(data.p), data.gram
             self.R = np.empty((data.p, data.p))

@@ -118,13 +118,17 @@ def gcv_score(rss: Any, df: Any, n: int) -> Array:
         return np.where(df < n - 1e-8, rss / (n * (1 - df / n) ** 2), np.inf)
 
 
-def _scored(model: Model, name: str, grid: tuple[Any, Any, Any], score: Callable[[Array, Array, int], Array]) -> Selection:
+def _scored(
+    model: Model, name: str, grid: tuple[Any, Any, Any], score: Callable[[Array, Array, int], Array]
+) -> Selection:
     problem = model.problem
     as_ridge(problem, np.zeros(problem.data.p), math.inf)  # refuses other models before any work
     parameter, values = grid_of(model, *grid)
     path = path_on(model, parameter, values)
     rss = np.array([problem.loss_at(coef, 0.0) for coef in path.coefs])
-    df = np.array([_parameters(problem, coef, lam, name == "GCV") for coef, lam in zip(path.coefs, path.lams, strict=True)])
+    df = np.array(
+        [_parameters(problem, coef, lam, name == "GCV") for coef, lam in zip(path.coefs, path.lams, strict=True)]
+    )
     return Selection(model, name, parameter, values, score(rss, df, problem.data.n))
 
 

@@ -64,7 +64,12 @@ def _fold(model: Model, parameter: str, grid: Array, split: tuple[Array, Array])
     # Carry each fit's level over to the held-out rows' own means.
     ours, theirs = trained.problem, held.data.x_mean
     apart = (theirs.anchor - ours.data.x_mean.anchor) + (theirs.offset - ours.data.x_mean.offset)
-    levels = path.levels + path.coefs @ apart + (ours.origin.anchor - held.origin.anchor) + (ours.origin.offset - held.origin.offset)
+    levels = (
+        path.levels
+        + path.coefs @ apart
+        + (ours.origin.anchor - held.origin.anchor)
+        + (ours.origin.offset - held.origin.offset)
+    )
     if held.squared:
         used = np.flatnonzero(path.coefs.any(axis=0))
         residuals = held.data.target - held.data.design.take(used).predict(path.coefs[:, used])
@@ -75,7 +80,14 @@ def _fold(model: Model, parameter: str, grid: Array, split: tuple[Array, Array])
 
 
 def cv(
-    model: Model, *, lams: Any = None, ts: Any = None, s: Any = None, folds: Any = 5, seed: int = 0, n_jobs: int | None = None
+    model: Model,
+    *,
+    lams: Any = None,
+    ts: Any = None,
+    s: Any = None,
+    folds: Any = 5,
+    seed: int = 0,
+    n_jobs: int | None = None,
 ) -> CrossValidation:
     """score = sum_k W_k loss_k / W and score_se^2 = sum_k W_k (loss_k - score)^2 / (W (K - 1)).
 
@@ -90,7 +102,9 @@ def cv(
         if model.loss(model.problem.loss_tree.eta, model.problem.data.observed[0]).size == 1:
             raise InputError("Cross-validation needs a loss with one entry a row.")
     parameter, grid = grid_of(model, lams, ts, s)
-    scores, weights = map(np.array, zip(*spread(partial(_fold, model, parameter, grid), splits, n_jobs, "folds"), strict=True))
+    scores, weights = map(
+        np.array, zip(*spread(partial(_fold, model, parameter, grid), splits, n_jobs, "folds"), strict=True)
+    )
     score = weights @ scores / weights.sum()
     se = np.sqrt(weights @ (scores - score) ** 2 / weights.sum() / (len(splits) - 1))
     return CrossValidation(model, "The cross-validated loss", parameter, grid, score, se, scores)

@@ -94,19 +94,24 @@ def stepwise(model: Model, keep: Any = ()) -> Subsets:
     `keep` is left. The least GCV on the way wins. The model's penalty plays no part.
     """
     (X, y, kept), data = _prepared(model, keep), model.problem.data
-    free, chosen, trace = data.n - data.intercept, [], []
+    free, trace = data.n - data.intercept, []
+    chosen: list[int] = []
     subsets: dict[int, Array] = {}
     least: dict[int, float] = {}
 
-    def record(rss: float, action: str = "", j: int = 0, t: float = 0.0) -> None:
+    def record(rss: Any, action: str = "", j: int = 0, t: float = 0.0) -> None:
         k = len(chosen)
         if rss < least.get(k, np.inf):
-            subsets[k], least[k] = np.sort(np.array(chosen, dtype=int)), float(rss)
+            subsets[k], least[k] = np.array(sorted(chosen), dtype=np.int64), float(rss)
         if action:
-            trace.append(Step(action, model.names[j], float(t), k, float(gcv_score(np.array(rss), k + data.intercept, data.n))))
+            trace.append(
+                Step(action, model.names[j], float(t), k, float(gcv_score(np.array(rss), k + data.intercept, data.n)))
+            )
 
     # Addition is Gram-Schmidt: `rest` and r are X and y with the chosen columns projected out.
-    rest, r, R, z = X.copy(), y.copy(), [], []
+    rest, r = X.copy(), y.copy()
+    R: list[Any] = []
+    z: list[Any] = []
     while True:
         if len(chosen) == len(kept):
             record(r @ r)
@@ -197,7 +202,12 @@ def _branch(nodes: Nodes, best: Array, masks: Array) -> Iterator[Nodes]:
     for i in np.flatnonzero(open_[:, :-1].any(axis=0)):
         live = np.flatnonzero(open_[:, i])
         rest = order[live, i:]
-        block, coef = nodes.inverse[live[:, None, None], rest[:, :, None], rest[:, None, :]], nodes.coef[live[:, None], rest]
+        block, coef = (
+            nodes.inverse[live[:, None, None], rest[:, :, None], rest[:, None, :]],
+            nodes.coef[live[:, None], rest],
+        )
         pull = block[:, 1:, 0] / block[:, :1, 0]
         inverse = block[:, 1:, 1:] - pull[:, :, None] * block[:, :1, 1:]
-        yield Nodes(members[live, i], size[live], rss[live, i], free[live, i + 1 :], coef[:, 1:] - pull * coef[:, :1], inverse)
+        yield Nodes(
+            members[live, i], size[live], rss[live, i], free[live, i + 1 :], coef[:, 1:] - pull * coef[:, :1], inverse
+        )

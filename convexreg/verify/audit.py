@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from convexreg import conventions
 from convexreg.checks.certificate import Certificate
 from convexreg.checks.general import best_level
 from convexreg.declarations import inputs
@@ -19,7 +20,6 @@ from convexreg.errors import InputError
 from convexreg.fit import Fit
 from convexreg.model import Model
 from convexreg.report import Report, Table
-from convexreg import conventions
 from convexreg.verify import causes, tolerance
 from convexreg.verify.causes import Cause
 
@@ -57,7 +57,11 @@ class Audit(Report):
         given = self.intercept is not None and self.model.intercept
         level = self.intercept - problem.intercept_of(self.coef, 0.0) if given else best_level(problem, self.coef)
         charged = not self.strength.ball and 0 < best.lam < math.inf
-        excess = problem.loss_at(self.coef, level) + (best.lam * problem.penalty_at(self.coef) if charged else 0) - best.objective
+        excess = (
+            problem.loss_at(self.coef, level)
+            + (best.lam * problem.penalty_at(self.coef) if charged else 0)
+            - best.objective
+        )
         excess = excess if self.certificate.primal_feasibility > self.tol else max(excess, 0.0)
         return excess / (abs(best.objective) + 1e-16 * abs(problem.loss_at(0 * self.coef, 0.0)) + 1e-300)
 
@@ -110,7 +114,11 @@ class Audit(Report):
         """Whether there is one solution only; None where that is not known."""
         problem = self.model.problem
         if self._free is None:
-            full = problem.smooth and not problem.data.design.sparse and _independent(problem.data.design.dense() / (problem.data.norms + 1e-300))
+            full = (
+                problem.smooth
+                and not problem.data.design.sparse
+                and _independent(problem.data.design.dense() / (problem.data.norms + 1e-300))
+            )
             return True if full else None
         if _independent(self._free[1]):
             return True
@@ -157,20 +165,29 @@ class Audit(Report):
 
     @property
     def explanation(self) -> str:
-        words = f"The answer is {'' if self.optimal else 'not '}optimal at {self.strength}, to a tolerance of {self.tol:g}."
+        words = (
+            f"The answer is {'' if self.optimal else 'not '}optimal at {self.strength}, to a tolerance of {self.tol:g}."
+        )
         words += "" if self.optimal else f" {self._diagnosis[1]}"
         return words + (" The solution is not unique, and any optimal one is accepted." if self.unique is False else "")
 
     def _parts(self) -> Iterator[str | Table]:
         yield self.explanation
-        measures = {"cause": str(self.cause), "KKT violation": f"{self.violation:.1e}", "suboptimality": f"{self.suboptimality:.1e}"}
+        measures = {
+            "cause": str(self.cause),
+            "KKT violation": f"{self.violation:.1e}",
+            "suboptimality": f"{self.suboptimality:.1e}",
+        }
         measures |= {"distance to the optimum": f"{self.distance:.1e}", "implied lam": f"{self.implied_lam:.8g}"}
         yield Table(("measure", "value"), measures.items())
         notes = dict.fromkeys(self.wrong_zeros, "wrong zero") | dict.fromkeys(self.wrong_nonzeros, "wrong non-zero")
         spans = self._bounds[:, 0] < self._bounds[:, 1]
         notes |= {j: "from {:.8g} to {:.8g}".format(*self._bounds[j]) for j in np.flatnonzero(spans)}
         if shown := sorted({*self.broken, *notes}, key=lambda j: -self.violations[j]):
-            rows = [(self.model.names[j], self.coef[j], self.optimum.coef[j], f"{self.violations[j]:.1e}", notes.get(j, "")) for j in shown]
+            rows = [
+                (self.model.names[j], self.coef[j], self.optimum.coef[j], f"{self.violations[j]:.1e}", notes.get(j, ""))
+                for j in shown
+            ]
             yield Table(("column", "given", "optimum", "violation", ""), rows, 20)
 
 
@@ -178,7 +195,7 @@ def _independent(Z: Array) -> bool:
     n, k = Z.shape
     if k == 0 or k > n:
         return k == 0
-    return bool(np.abs(np.linalg.qr(Z, mode="r").diagonal()).min() > 1e-12)
+    return bool(np.abs(np.diagonal(np.linalg.qr(Z, mode="r"))).min() > 1e-12)
 
 
 def audit(
@@ -201,5 +218,7 @@ def audit_estimator(estimator: Any, X: Any, y: Any, *, sample_weight: Any = None
     """`audit` for a fitted scikit-learn, celer or skglm estimator, on the problem that it states."""
     model, lam = conventions.from_estimator(estimator, X, y, sample_weight)
     if np.size(estimator.coef_) != len(model.names):
-        raise InputError(f"The estimator has {np.size(estimator.coef_)} coefficients, but X has {len(model.names)} columns.")
+        raise InputError(
+            f"The estimator has {np.size(estimator.coef_)} coefficients, but X has {len(model.names)} columns."
+        )
     return audit(model, np.ravel(estimator.coef_), intercept=estimator.intercept_, lam=lam, tol=tol)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
@@ -76,7 +77,7 @@ def regimes(model: Model, form: str, rng: np.random.Generator) -> list[tuple[str
         path = model.path()
         marks = path.lams[::-1] if form == "lam" else path.ts
         inner = [("a knot", v) for v in marks[1:-1]]
-        inner += [("between knots", a + rng.uniform(0.05, 0.95) * (b - a)) for a, b in zip(marks, marks[1:], strict=False)]
+        inner += [("between knots", a + rng.uniform(0.05, 0.95) * (b - a)) for a, b in itertools.pairwise(marks)]
     else:
         low = 0.0 if form == "lam" else model.floor.t
         high = model.lambda_max if form == "lam" else model.full_radius or low
@@ -93,7 +94,18 @@ def regimes(model: Model, form: str, rng: np.random.Generator) -> list[tuple[str
 
 def _simpler(value: float) -> list[float]:
     """Rounder numbers to try in place of this one, best first."""
-    options = [0, 1, -1, 2, -2, 3, 0.5, round(value), round(2 * value) / 2, *(float(f"{value:.{d}g}") for d in (1, 2, 3))]
+    options = [
+        0,
+        1,
+        -1,
+        2,
+        -2,
+        3,
+        0.5,
+        round(value),
+        round(2 * value) / 2,
+        *(float(f"{value:.{d}g}") for d in (1, 2, 3)),
+    ]
     return sorted({float(v) for v in options if _cost(v) < _cost(value)}, key=lambda v: (_cost(v), v))
 
 
@@ -117,7 +129,7 @@ def _moves(case: Case) -> Iterator[Case]:
     for i in range(n):
         yield from (Case(X, np.where(np.arange(n) == i, v, y), value) for v in _simpler(y[i]))
     for at in np.ndindex(n, p):
-        for v in _simpler(X[at]):
+        for v in _simpler(float(X[at])):
             changed = X.copy()
             changed[at] = v
             yield Case(changed, y, value)

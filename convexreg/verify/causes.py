@@ -56,13 +56,21 @@ def known_factor(model: Model, ratio: float, within: float) -> str | None:
     data = model.problem.data
     n, sd = data.n, float(np.linalg.norm(data.target)) / math.sqrt(data.total) or 1.0
     factors = {"2": 2, "2n": 2 * n, "n": n, "2W": 2 * data.total, "W": data.total, "sd(y)": sd}
-    factors |= {"2 sqrt(n)": 2 * n**0.5, "sqrt(n)": n**0.5, "2n sd(y)": 2 * n * sd, "n/sd(y)": n / sd, "2n/sd(y)": 2 * n / sd}
+    factors |= {
+        "2 sqrt(n)": 2 * n**0.5,
+        "sqrt(n)": n**0.5,
+        "2n sd(y)": 2 * n * sd,
+        "n/sd(y)": n / sd,
+        "2n/sd(y)": 2 * n / sd,
+    }
     factors |= {"2 sqrt(n(n-1))": 2 * (n * (n - 1)) ** 0.5, "sqrt(n/(n-1))": (n / max(n - 1, 1)) ** 0.5, "n/2": n / 2}
     notes = {"2": ", the convention with RSS/2, as in lars", "2n": ", scikit-learn's convention and glmnet's"}
     notes |= {"2W": ", scikit-learn's convention with weights that sum to W", "n": ", the convention with a mean loss"}
     notes |= {"n/sd(y)": ", glmnet's convention for ridge", "2 sqrt(n)": ", lars's convention for unit-length columns"}
     factors |= {f"1/({name})" if len(name) > 1 else f"1/{name}": 1 / value for name, value in factors.items() if value}
-    name = min((k for k, v in factors.items() if v not in (0, 1)), key=lambda k: round(abs(math.log(ratio / factors[k])), 12))
+    name = min(
+        (k for k, v in factors.items() if v not in (0, 1)), key=lambda k: round(abs(math.log(ratio / factors[k])), 12)
+    )
     return name + notes.get(name, "") if abs(ratio / factors[name] - 1) <= within else None
 
 
@@ -100,11 +108,23 @@ def _stories(model: Model, coef: Array, intercept: float | None, lam: float) -> 
         v, u = (np.append((1 if a is None else a) * problem.scale**k, 1) for a, k in ((P.v, 1), (P.u, 2)))
         wider = sp.hstack([X, ones]) if sp.issparse(X) else np.hstack([X, ones])
         charged = Model(wider, y, penalties.elastic_net(r, v, u), intercept=False, weights=w)
-        yield Story(Cause.intercept_penalized, "the intercept penalised like a coefficient", charged, np.append(coef, intercept), None)
+        yield Story(
+            Cause.intercept_penalized,
+            "the intercept penalised like a coefficient",
+            charged,
+            np.append(coef, intercept),
+            None,
+        )
     if w is not None:
         yield Story(Cause.weights_ignored, "all rows weighted alike", on(None, model.intercept), coef, None)
     if model.constraints is None and coef.min() >= 0:
-        yield Story(Cause.sign_constraint, "the constraint beta >= 0", model.replace(constraints=penalties.nonnegative), coef, None)
+        yield Story(
+            Cause.sign_constraint,
+            "the constraint beta >= 0",
+            model.replace(constraints=penalties.nonnegative),
+            coef,
+            None,
+        )
 
 
 def _other_mix(audit: Audit) -> tuple[Story, float] | None:
@@ -113,14 +133,23 @@ def _other_mix(audit: Audit) -> tuple[Story, float] | None:
     used = np.flatnonzero(coef)
     if not (model.problem.elastic and isinstance(P, Separable)) or len(used) < 3:
         return None
-    scale, (v, u) = model.problem.scale, (np.ones(len(coef)) if a is None else a for a in (P.v, P.u if P.u is not None else P.v))
+    scale, (v, u) = (
+        model.problem.scale,
+        (np.ones(len(coef)) if a is None else a for a in (P.v, P.u if P.u is not None else P.v)),
+    )
     terms = np.column_stack([v * np.sign(coef), 2 * u * scale * coef])[used]
     lams = np.linalg.lstsq(terms, -(audit.certificate.balance.gradient / scale)[used], rcond=None)[0].clip(0)
     if not lams.any():
         return None
     words = f"{lams[0]:.6g} on the l1 term and {lams[1]:.6g} on the l2 term (l1_ratio {lams[0] / lams.sum():.4g})"
     for name, got, own in zip(("l1", "l2"), lams, (float(P.r), 1 - float(P.r)), strict=True):
-        if got and own and not audit.strength.ball and audit.strength.value and (factor := known_factor(model, got / own / audit.strength.value, 1e-3)):
+        if (
+            got
+            and own
+            and not audit.strength.ball
+            and audit.strength.value
+            and (factor := known_factor(model, got / own / audit.strength.value, 1e-3))
+        ):
             words += f"; the {name} term is yours times {factor}"
     mixed = model.replace(penalty=penalties.elastic_net(lams[0] / lams.sum(), v, u))
     return Story(Cause.other_l1_ratio, words, mixed, coef, None), float(lams.sum())
@@ -146,32 +175,49 @@ def diagnose(audit: Audit) -> tuple[Cause, str]:
         value = story.model.problem.penalty_at(story.coef) if strength.ball else lam
         if not (0 < value < math.inf and strength.value > 0):
             return f"at {asked} = {value:.6g}", False
-        factor = known_factor(model, value / strength.value, max(10 * tol, 3e-3 * (enough > tol))) if story.coef.any() else None
+        factor = (
+            known_factor(model, value / strength.value, max(10 * tol, 3e-3 * (enough > tol)))
+            if story.coef.any()
+            else None
+        )
         at = f"at {value / strength.value:.6g} times your {asked}" + ("" if story.coef.any() else " and above")
         return at + (f"; that is {factor}" if factor else f" ({asked} = {value:.6g})"), bool(factor)
 
     stories = list(_stories(model, coef, audit.intercept, audit.optimum.lam if audit.optimum.lam < math.inf else 0.0))
     if audit.violation > tol and audit.certificate.primal_feasibility > tol:
-        return Cause.infeasible, f"It is outside the ball or a constraint: P is {model.problem.penalty_at(coef):.8g}."
+        return (Cause.infeasible, f"It is outside the ball or a constraint: P is {model.problem.penalty_at(coef):.8g}.")
     same = Story(Cause.other_lambda, "", model, coef, audit.intercept)
-    moved, (where, known) = miss(same, Strength(False, audit.implied_lam)), elsewhere(same, audit.implied_lam)
+    moved, (where, known) = (miss(same, Strength(False, audit.implied_lam)), elsewhere(same, audit.implied_lam))
     moved = moved if moved <= 0.1 * audit.violation and audit.violation > 3 * tol else math.inf
     misses = [miss(story, strength) for story in stories]
-    fitting = [i for i, worst in enumerate(misses) if worst <= enough and (worst < 0.1 * audit.violation or audit.violation <= tol)]
+    fitting = [
+        i
+        for i, worst in enumerate(misses)
+        if worst <= enough and (worst < 0.1 * audit.violation or audit.violation <= tol)
+    ]
     if moved <= enough and (known or not fitting or moved < 0.01 * min(misses) > 0.01 * tol):
         return told(same, moved, where)
     if fitting:
         first = min(fitting, key=lambda i: max(misses[i], tol))
         return told(stories[first], misses[first])
     if audit.violation <= tol:
-        return Cause.wrong_intercept, f"The coefficients are optimal, but the intercept should be {audit.optimum.intercept:.8g}."
+        return (
+            Cause.wrong_intercept,
+            f"The coefficients are optimal, but the intercept should be {audit.optimum.intercept:.8g}.",
+        )
     for story in stories:
         lam = implied_lam(story.model, story.coef)
         where, known = elsewhere(story, lam)
         # A free lam can explain a few coefficients by chance.
-        if (known or np.count_nonzero(coef) > 2) and (worst := miss(story, Strength(False, lam))) <= (enough if known else tol):
+        if (known or np.count_nonzero(coef) > 2) and (worst := miss(story, Strength(False, lam))) <= (
+            enough if known else tol
+        ):
             return told(story, worst, f", {where}")
-    if (mix := _other_mix(audit)) and (worst := miss(mix[0], Strength(False, mix[1]))) <= max(tol, enough / 10) and worst < 0.01 * audit.violation:
+    if (
+        (mix := _other_mix(audit))
+        and (worst := miss(mix[0], Strength(False, mix[1]))) <= max(tol, enough / 10)
+        and worst < 0.01 * audit.violation
+    ):
         return told(mix[0], worst)
     return _unfinished(audit)
 
@@ -191,5 +237,8 @@ def _unfinished(audit: Audit) -> tuple[Cause, str]:
     # A coordinate descent that stops early leaves its last coordinate exactly stationary.
     mid_sweep = left < 1 and (audit.violations[used] < 1e-7).any()
     if left < 0.01 or mid_sweep:
-        return Cause.not_converged, f"It has made {max(1 - left, 0):.4%} of the possible descent on this very problem, and stopped short."
+        return (
+            Cause.not_converged,
+            f"It has made {max(1 - left, 0):.4%} of the possible descent on this very problem, and stopped short.",
+        )
     return Cause.unknown, "None of the known mistakes explains it."

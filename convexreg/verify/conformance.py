@@ -11,14 +11,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from convexreg import methods
+from convexreg import conventions, methods
 from convexreg.declarations import inputs
 from convexreg.declarations.inputs import Array
 from convexreg.errors import CertificationError, InputError
 from convexreg.model import Model
 from convexreg.parallel import spread
 from convexreg.report import Report, Table
-from convexreg import conventions
 from convexreg.verify import cases
 from convexreg.verify.audit import audit
 from convexreg.verify.cases import Case
@@ -26,16 +25,35 @@ from convexreg.verify.cases import Case
 KINDS = (
     *("tall", "wide", "correlated", "column_scales", "constant_column", "duplicate_and_negated"),
     *("huge_column_means", "lam_at_lambda_max", "strongest_correlation_negative", "reenter_opposite_sign"),
-    *("near_collinear", "beyond_least_squares", "t_zero", "three_way_tie", "wide_tiny_lam", "y_scaled_1e-9", "zero_weights"),
+    *(
+        "near_collinear",
+        "beyond_least_squares",
+        "t_zero",
+        "three_way_tie",
+        "wide_tiny_lam",
+        "y_scaled_1e-9",
+        "zero_weights",
+    ),
 )
 SHARES = {  # lam as a share of lambda_max
     **{"column_scales": 1e-9, "constant_column": 1e-4, "lam_at_lambda_max": 1.0, "t_zero": 3.0, "wide_tiny_lam": 1e-7},
-    **{"beyond_least_squares": 0.0, "near_collinear": 1e-7, "strongest_correlation_negative": 0.005, "reenter_opposite_sign": 0.002},
+    **{
+        "beyond_least_squares": 0.0,
+        "near_collinear": 1e-7,
+        "strongest_correlation_negative": 0.005,
+        "reenter_opposite_sign": 0.002,
+    },
 }
 
 
 def _draw(kind: str, rng: np.random.Generator, intercept: bool) -> tuple[Array, Array, Array | None]:
-    shapes = {"tall": (60, 8), "wide": (15, 40), "correlated": (40, 10), "wide_tiny_lam": (4, 7), "reenter_opposite_sign": (6, 3)}
+    shapes = {
+        "tall": (60, 8),
+        "wide": (15, 40),
+        "correlated": (40, 10),
+        "wide_tiny_lam": (4, 7),
+        "reenter_opposite_sign": (6, 3),
+    }
     n, p = shapes.get(kind, (9, 5))
     X, w = rng.normal(size=(n, p)), None
     if kind in ("correlated", "reenter_opposite_sign"):
@@ -98,7 +116,10 @@ class Scorecard(Report):
     def _parts(self) -> Iterator[str | Table]:
         lines = self.kinds.values()
         yield f"{sum(k.passed for k in lines)} of {sum(k.trials for k in lines)} answers are optimal to {self.tol:g}."
-        rows = [(kind, f"{k.passed}/{k.trials}", k.raised, f"{k.worst:.0e}" if k.raised < k.trials else "") for kind, k in self.kinds.items()]
+        rows = [
+            (kind, f"{k.passed}/{k.trials}", k.raised, f"{k.worst:.0e}" if k.raised < k.trials else "")
+            for kind, k in self.kinds.items()
+        ]
         yield Table(("kind", "passed", "raised", "worst violation"), rows)
         yield from (f"{failure.kind}: {failure.problem}\n{failure.reproducer}" for failure in self.failures)
 
@@ -125,7 +146,9 @@ class Suite:
             return value, extra
         params = conventions.from_model(self.convention, model, value)
         strength = params.pop(conventions.parameters(self.convention)[0])
-        return strength, extra | {name: v for name, v in params.items() if name in ("l1_ratio", "L1_wt", "alpha") and 0 < v < 1}
+        return strength, extra | {
+            name: v for name, v in params.items() if name in ("l1_ratio", "L1_wt", "alpha") and 0 < v < 1
+        }
 
     def attempt(self, case: Case, w: Array | None) -> tuple[float, Callable[[], str]]:
         """The violation (NaN if there was no answer to judge), and a way to put it in words."""
@@ -137,12 +160,17 @@ class Suite:
                 answer = self.solver(case.X.copy(), case.y.copy(), value, **extra)
             coef, intercept = answer if isinstance(answer, tuple) and self.intercept else (answer, None)
             coef = inputs.vector(np.ravel(coef), "The solver's coef", case.X.shape[1])
-            intercept = None if intercept is None else inputs.vector(np.ravel(intercept), "The solver's intercept", 1)[0]
+            intercept = (
+                None if intercept is None else inputs.vector(np.ravel(intercept), "The solver's intercept", 1)[0]
+            )
         except Exception as error:
             words = f"{type(error).__name__}: {error}"
             return math.nan, lambda: words
         report = audit(model, coef, intercept=intercept, tol=self.tol, **{self.form: case.value})
-        return report.violation if report.optimal or report.violation > self.tol else math.inf, lambda: report.explanation
+        return (
+            report.violation if report.optimal or report.violation > self.tol else math.inf,
+            lambda: report.explanation,
+        )
 
     def strength(self, kind: str, model: Model, rng: np.random.Generator) -> float:
         share, top = SHARES.get(kind, 10 ** -rng.uniform(0.3, 2)), model.lambda_max
@@ -202,6 +230,8 @@ def check_solver(
     """
     if form not in ("lam", "t"):
         raise InputError(f'form must be "t" or "lam"; it is {form!r}.')
-    suite = Suite(solver, method, convention, form, intercept, tol, int(inputs.scalar(trials, "trials", 1, 1e9)), seed, shrink)
+    suite = Suite(
+        solver, method, convention, form, intercept, tol, int(inputs.scalar(trials, "trials", 1, 1e9)), seed, shrink
+    )
     lines, failures = zip(*spread(suite.run, KINDS, n_jobs, "kinds"), strict=True)
     return Scorecard(dict(zip(KINDS, lines, strict=True)), tuple(f for f in failures if f), tol)

@@ -57,11 +57,17 @@ class Crosscheck(Report):
         yield Table(
             ("route", *(names[j] for j in shown), "lam", "KKT", "certified", "ms"),
             [
-                (r.name, *r.fit.coef[shown], r.fit.lam, f"{r.fit.certificate.worst:.0e}",
-                 "yes" if r.fit.certificate.ok else "no", f"{1e3 * r.seconds:.1f}")
+                (
+                    r.name,
+                    *r.fit.coef[shown],
+                    r.fit.lam,
+                    f"{r.fit.certificate.worst:.0e}",
+                    "yes" if r.fit.certificate.ok else "no",
+                    f"{1e3 * r.seconds:.1f}",
+                )
                 for r in self.routes
             ],
-        )  # fmt: skip
+        )
         yield from (f"{name}: {reason}" for name, reason in self.skipped.items())
         worst = max(route.difference for route in self.routes if not route.raw)
         yield f"The routes {'agree' if self.agree else 'DISAGREE'}: all but the raw ones are within {worst:.0e}."
@@ -110,7 +116,7 @@ def _difference(fit: Fit, best: Fit) -> float:
     gaps = [abs(fit.objective - best.objective) / (scale or 1)]
     if problem.smooth:
         moved = problem.data.design.predict(fit.coef - best.coef)
-        gaps.append(np.linalg.norm(moved) / (np.linalg.norm(problem.data.target) or 1))
+        gaps.append(float(np.linalg.norm(moved) / (np.linalg.norm(problem.data.target) or 1)))
     if fit.lam != best.lam:  # a multiplier is known no better than the gradients that it balances
         felt = (np.abs(balance.penalty) / (balance.size + 1e-300)).max() if 0 < best.lam < math.inf else 1
         finite = max(fit.lam, best.lam) < math.inf

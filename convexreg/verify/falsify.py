@@ -49,7 +49,10 @@ class Counterexample(Report):
     def _parts(self) -> Iterator[str | Table]:
         yield self.condition + (" Confirmed in exact arithmetic." if self.proved else "")
         if self.claimed is not None:
-            yield Table(("coefficient", "claimed", "correct"), list(zip(range(len(self.correct)), self.claimed, self.correct, strict=True)))
+            yield Table(
+                ("coefficient", "claimed", "correct"),
+                list(zip(range(len(self.correct)), self.claimed, self.correct, strict=True)),
+            )
         yield self.snippet
 
 
@@ -68,12 +71,14 @@ class Falsification(Report):
 
     def _parts(self) -> Iterator[str | Table]:
         if self.counterexample:
-            yield "The formula gave no answer here." if self.counterexample.error else f"Refuted, at trial {self.trials}."
+            yield (
+                "The formula gave no answer here." if self.counterexample.error else f"Refuted, at trial {self.trials}."
+            )
             yield from self.counterexample._parts()
             return
         yield f"The claim is not refuted in {self.trials} trials. A search is no proof."
         if self.trials < 0.05 * self.rejected:
-            yield f"assume rejected nearly everything ({self.rejected} of {self.rejected + self.trials} problems), so this says little."
+            yield f"assume rejected nearly everything ({self.rejected} problems), so little else was tried."
         yield Table(("regime", "trials"), sorted(self.regimes.items()))
 
 
@@ -104,7 +109,7 @@ class Search:
         return self.assume is None or bool(self.assume(case.X.copy(), case.y.copy(), case.value))
 
     def visit(self, index: int) -> tuple[str, list[tuple[str, Case, str | None]] | Exception]:
-        rng, flavour = np.random.default_rng([self.seed, index]), cases.FLAVOURS[index % len(cases.FLAVOURS)]
+        rng, flavour = (np.random.default_rng([self.seed, index]), cases.FLAVOURS[index % len(cases.FLAVOURS)])
         X, y = cases.draw(self.design, rng, (2, 3, 1, 4, 2, 5, 3, 6, 4, 8)[index % 10], flavour)
         try:
             return flavour, list(self.outcomes(X, y, rng)) if cases.is_of(self.design, X) else []
@@ -113,7 +118,11 @@ class Search:
 
     def fails(self, kind: str, case: Case) -> bool:
         try:
-            return cases.is_of(self.design, case.X) and self.allows(case) and self.judge(self.model(case.X, case.y), case) == kind
+            return (
+                cases.is_of(self.design, case.X)
+                and self.allows(case)
+                and self.judge(self.model(case.X, case.y), case) == kind
+            )
         except (InputError, CertificationError):
             return False
 
@@ -123,7 +132,11 @@ class Search:
         for p in np.repeat(np.arange(1, min(case.X.shape[1], 5) + 1), budget // 30):
             X, y = cases.draw_round(self.design, rng, int(p))
             try:
-                found = [c for _, c, outcome in self.outcomes(X, y, rng) if outcome == kind] if cases.is_of(self.design, X) else []
+                found = (
+                    [c for _, c, outcome in self.outcomes(X, y, rng) if outcome == kind]
+                    if cases.is_of(self.design, X)
+                    else []
+                )
             except (InputError, CertificationError):
                 continue
             if found:
@@ -137,7 +150,9 @@ class Search:
         tally: Counter[str] = Counter()
         found: dict[str, Case] = {}
         done, rejected, refusal = 0, 0, None
-        for flavour, outcomes in spread(self.visit, range(3 * int(inputs.scalar(trials, "trials", 1, 1e12)) + 70), n_jobs, "designs"):
+        for flavour, outcomes in spread(
+            self.visit, range(3 * int(inputs.scalar(trials, "trials", 1, 1e12)) + 70), n_jobs, "designs"
+        ):
             if isinstance(outcomes, Exception):
                 refusal = outcomes
                 continue
@@ -159,7 +174,7 @@ class Search:
         case = self.smallest(kind, found[kind], 1500 if quick else 240)
         return Falsification(describe(self.model(case.X, case.y), case), done, rejected, dict(tally))
 
-    def strength(self, model: Model, case: Case) -> dict[str, float]:
+    def strength(self, model: Model, case: Case) -> dict[str, Any]:
         return {} if model.penalty is None else {self.form: case.value}
 
     def call(self, model: Model, then: str) -> str:
@@ -222,7 +237,7 @@ def falsify(
 
     def describe(model: Model, case: Case) -> Counterexample:
         strength, coef = search.strength(model, case), answer_of(formula, case)
-        fit, call = model.solve(**strength), search.call(model, f"solve({f'{form}={form}' if strength else ''})")  # type: ignore[arg-type]
+        fit, call = (model.solve(**strength), search.call(model, f"solve({f'{form}={form}' if strength else ''})"))
         if isinstance(coef, str):
             return Counterexample(*case, form, None, fit.coef, coef, error=coef, call=call)
         try:
@@ -255,7 +270,7 @@ def falsify_claim(
         raise InputError(f'on must be "fit" or "path"; it is {on!r}.')
 
     def outcome(model: Model, case: Case) -> tuple[Any, bool | str]:
-        subject = model.path() if on == "path" else model.solve(**search.strength(model, case))  # type: ignore[arg-type]
+        subject = model.path() if on == "path" else model.solve(**search.strength(model, case))
         try:
             return subject, bool(claim(subject))
         except Exception as error:
@@ -270,7 +285,16 @@ def falsify_claim(
         error = holds if isinstance(holds, str) else None
         then = "path()" if on == "path" else f"solve({f'{form}={form}' if model.penalty else ''})"
         correct = subject.coefs if on == "path" else subject.coef
-        return Counterexample(*case, form, None, correct, error or f"The claim is false for this {on}.", False, error, search.call(model, then))
+        return Counterexample(
+            *case,
+            form,
+            None,
+            correct,
+            error or f"The claim is false for this {on}.",
+            False,
+            error,
+            search.call(model, then),
+        )
 
     search = Search(judge, method, "path" if on == "path" else _form(form), design, assume, seed)
     return search.run(trials, n_jobs, describe)

@@ -43,7 +43,9 @@ def score(model: Model, coef: Array, strength: Strength) -> Score:
         # A coefficient of 1e-12 in place of 0 is a small error, though its subgradient is +-1.
         as_zero = np.maximum((-balance.gradient if P.nonneg else np.abs(balance.gradient)) - lam * P.l1, 0)
         moved = 2 * (problem.data.norms**2 + lam * P.l2) * np.abs(coef)
-        miss = np.minimum(miss, np.maximum(as_zero + moved, lam * P.l1 * certificate.gap * (moved > 0) * (certificate.gap > 0.01)))
+        miss = np.minimum(
+            miss, np.maximum(as_zero + moved, lam * P.l1 * certificate.gap * (moved > 0) * (certificate.gap > 0.01))
+        )
         yardstick = np.where(P.l1 > 0, lam * (P.l1 + 2 * P.l2 * np.abs(coef)), yardstick)
     if lam == 0 or not yardstick.any():  # with no penalty to measure by, go by the terms of the gradient
         yardstick = 1e-2 * balance.size

@@ -53,7 +53,7 @@ def compare(options, n, p, name, loss, points, patience):
         took, result = patiently(lambda solver=solver: by_hand(X, y, penalty, loss, lams, solver), theirs)
         if result is not None and took < theirs:
             theirs, values, winner = took, result, solver or "default"
-    excess, more = math.nan if values is None else ((objective - values) / values).max(), ">" * (values is None)
+    excess, more = (math.nan if values is None else ((objective - values) / values).max(), ">" * (values is None))
     row(label, ms(seconds), winner, more + ms(theirs), f"{more}{theirs / seconds:.2f}", "" if more else f"{excess:.0e}")
     return [theirs / seconds]
 
@@ -65,7 +65,12 @@ def large(options):
     shapes = [(3000, 300), (150, 2000)] if options.other_shapes else [(5000, 200), (300, 3000)]
     for points, patience in ((1, 10 * options.patience), (30, 5 * options.patience)):
         row(*HEADER, header=True)
-        ratios = [r for n, p in shapes for name in PENALTIES for r in compare(options, n, p, name, "squared", points, patience)]
+        ratios = [
+            r
+            for n, p in shapes
+            for name in PENALTIES
+            for r in compare(options, n, p, name, "squared", points, patience)
+        ]
         summarise(f"{points} lam", ratios)
 
 
@@ -73,4 +78,6 @@ def small(options):
     row(*HEADER, header=True)
     few, many = ((80, 15), (1000, 30)) if options.other_shapes else ((50, 10), (2000, 50))
     ratios = [r for name in PENALTIES for r in compare(options, *few, name, "squared", 1, 60)]
-    summarise("small", ratios + [r for loss in ("logistic", "quantile") for r in compare(options, *many, "l1", loss, 1, 60)])
+    summarise(
+        "small", ratios + [r for loss in ("logistic", "quantile") for r in compare(options, *many, "l1", loss, 1, 60)]
+    )

@@ -27,7 +27,8 @@ n <- v[1]; p <- v[2]; m <- v[3]; r <- v[4]; alphas <- v[5:(4 + m)]; y <- v[(5 + 
 X <- matrix(v[-(1:(4 + m + n))], n); s <- sqrt(mean((y - mean(y))^2)); best <- Inf; spent <- 0
 lambda <- alphas * (r + (1 - r) * s); glmnet.control(fdev = 0, devmax = 1); cat("ready\\n")
 while (spent < 0.3) { start <- Sys.time()
-  f <- glmnet(X, y, alpha = r / (r + (1 - r) * s), lambda = lambda, standardize = FALSE, thresh = as.numeric(a[2]), maxit = 1e8)
+  f <- glmnet(X, y, alpha = r / (r + (1 - r) * s), lambda = lambda, standardize = FALSE,
+              thresh = as.numeric(a[2]), maxit = 1e8)
   took <- as.numeric(Sys.time() - start, units = "secs"); best <- min(best, took); spent <- spent + took }
 writeBin(c(best, as.vector(as.matrix(f$beta))), a[3])
 """
@@ -52,7 +53,7 @@ def gap(X, y, coefs, lams, r):
     residuals = y - coefs @ X.T
     pull = 2 * (residuals @ X - ridge[:, None] * coefs)
     shrink = np.minimum(1, bound / np.abs(pull).max(axis=1))
-    smooth, l1 = (residuals**2).sum(axis=1) + ridge * (coefs**2).sum(axis=1), bound * np.abs(coefs).sum(axis=1)
+    smooth, l1 = ((residuals**2).sum(axis=1) + ridge * (coefs**2).sum(axis=1), bound * np.abs(coefs).sum(axis=1))
     return (((1 - shrink) ** 2 * smooth + l1 - shrink * (pull * coefs).sum(axis=1)) / (smooth + l1)).max()
 
 
@@ -68,7 +69,9 @@ def python_peers(X, y, alphas, r):
         return linear_model.enet_path(*centred(), l1_ratio=r, alphas=alphas, tol=tol, max_iter=10**6, copy_X=False)[1].T
 
     def lars(_):
-        knots, _, B = linear_model.lars_path(*centred(), method="lasso", Gram="auto", alpha_min=alphas[-1], max_iter=10**5, copy_X=False)
+        knots, _, B = linear_model.lars_path(
+            *centred(), method="lasso", Gram="auto", alpha_min=alphas[-1], max_iter=10**5, copy_X=False
+        )
         at = np.interp(-alphas, -knots, np.arange(len(knots)))
         low = at.astype(int)
         return (B[:, low] * (1 + low - at) + B[:, np.minimum(low + 1, len(knots) - 1)] * (at - low)).T
@@ -77,12 +80,16 @@ def python_peers(X, y, alphas, r):
         return celer.celer_path(*centred(), "lasso", alphas=alphas, l1_ratio=r, tol=tol, max_iter=1000, prune=True)[1].T
 
     def anderson(tol):
-        solver, (Z, z) = skglm.solvers.AndersonCD(tol=tol, max_iter=1000, fit_intercept=False), centred()
+        solver, (Z, z) = (skglm.solvers.AndersonCD(tol=tol, max_iter=1000, fit_intercept=False), centred())
         penalty = skglm.penalties.L1(alphas[0]) if r == 1 else skglm.penalties.L1_plus_L2(alphas[0], r)
         return solver.path(Z, z, skglm.datafits.Quadratic(), penalty, alphas)[1].T
 
     tight = (1e-8, 1e-9, 1e-10, 1e-12)
-    peers = {"sklearn CD": (descent, 1e-4, tight), "celer": (working_sets, 1e-6, tight), "skglm": (anderson, 1e-4, tight)}
+    peers = {
+        "sklearn CD": (descent, 1e-4, tight),
+        "celer": (working_sets, 1e-6, tight),
+        "skglm": (anderson, 1e-4, tight),
+    }
     return peers | ({"lars_path": (lars, 0, (0,))} if r == 1 else {})
 
 
@@ -90,7 +97,9 @@ def outside(command, folder, tol, limit, p):
     """A peer in a process of its own, which times itself once it has loaded the data."""
     out = folder / "out"
     out.unlink(missing_ok=True)
-    with subprocess.Popen([*command, folder / "in", str(tol), out], stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as run:
+    with subprocess.Popen(
+        [*command, folder / "in", str(tol), out], stdout=subprocess.PIPE, stderr=subprocess.DEVNULL
+    ) as run:
         run.stdout.readline()
         try:
             run.wait(limit + 1)
@@ -118,7 +127,11 @@ def race(X, y, lams, r, limit, options, defaults):
             if program:
                 (folder / name).write_text(code)
                 command = [program, folder / name]
-                peers[name] = (lambda tol, limit, c=command: outside(c, folder, tol, limit, p), 1e-7, (1e-14, 1e-17, 1e-20))
+                peers[name] = (
+                    lambda tol, limit, c=command: outside(c, folder, tol, limit, p),
+                    1e-7,
+                    (1e-14, 1e-17, 1e-20),
+                )
         best, usual = (limit, "none in time", math.nan), {}
         for name, (run, default, tight) in sorted(peers.items(), key=lambda peer: peer[0] != "lars_path"):
             for tol in tight:
@@ -142,10 +155,27 @@ def compare(options, tasks):
         with warnings.catch_warnings(action="ignore"):
             for run, default, _ in python_peers(X, y, np.array([0.9, 0.5]), r).values():
                 run(default)
-    print("Left out:", [n for n, on in (("glmnet", options.rscript), ("adelie", options.adelie_python)) if not on] or "nobody", "\n")
-    row("problem", "ours, ms", "our gap", "memory / X", "best peer", "ms", "its gap", "ratio", "defaults: ms (gap)", header=True)
+    print(
+        "Left out:",
+        [n for n, on in (("glmnet", options.rscript), ("adelie", options.adelie_python)) if not on] or "nobody",
+        "\n",
+    )
+    row(
+        "problem",
+        "ours, ms",
+        "our gap",
+        "memory / X",
+        "best peer",
+        "ms",
+        "its gap",
+        "ratio",
+        "defaults: ms (gap)",
+        header=True,
+    )
     ratios = {task: [] for task in tasks}
-    for k, ((n, p), correlation) in enumerate(product(OTHER_SHAPES if options.other_shapes else SHAPES, ("none", "AR", "equal"))):
+    for k, ((n, p), correlation) in enumerate(
+        product(OTHER_SHAPES if options.other_shapes else SHAPES, ("none", "AR", "equal"))
+    ):
         for j, (task, (r, shares)) in enumerate(tasks.items()):
             order = "CF"[(k + j + options.seed) % 2]
             if options.only not in (label := f"{n} x {p}, {correlation}, {order}, {task}"):
@@ -166,8 +196,17 @@ def compare(options, tasks):
             (theirs, name, reached), usual = race(X, y, lams, r, limit, options, correlation == "AR")
             ratios[task].append(theirs / seconds)
             more = ">" * math.isnan(reached)
-            row(label, ms(seconds), f"{gap(X, y, coefs, lams, r):.0e}", f"{memory:.1f}", name, more + ms(theirs),
-                "" if more else f"{reached:.0e}", f"{more}{theirs / seconds:.1f}", "; ".join(f"{k} {v}" for k, v in usual.items()))  # fmt: skip
+            row(
+                label,
+                ms(seconds),
+                f"{gap(X, y, coefs, lams, r):.0e}",
+                f"{memory:.1f}",
+                name,
+                more + ms(theirs),
+                "" if more else f"{reached:.0e}",
+                f"{more}{theirs / seconds:.1f}",
+                "; ".join(f"{k} {v}" for k, v in usual.items()),
+            )
     for task, values in ratios.items():
         summarise(task, values)
 

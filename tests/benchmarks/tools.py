@@ -20,7 +20,7 @@ def tools(options):
     def report(label, work, peers=None):
         if options.only in label:
             with warnings.catch_warnings(action="ignore"):
-                ours, theirs = timed(work, 3)[0], {name: timed(peer, 3)[0] for name, peer in (peers or {}).items()}
+                ours, theirs = (timed(work, 3)[0], {name: timed(peer, 3)[0] for name, peer in (peers or {}).items()})
             row(label, ms(ours), "; ".join(f"{name} {ms(t)} ({t / ours:.2f}x)" for name, t in theirs.items()))
 
     def python(*words):
@@ -44,7 +44,10 @@ def tools(options):
         X, y = problem(200, 30, "AR", options.seed)
         y = y if keep else np.random.default_rng(options.seed).normal(size=200)
         report(f"best subset of 30 columns, y is {label}", lambda X=X, y=y: cr.select.best_subset(cr.ols(X, y)).fits)
-    report("1,000 falsify trials", lambda: cr.falsify(lambda X, y, t: cr.closed_form.orthonormal_lasso(X.T @ y, t), design="orthonormal"))
+    report(
+        "1,000 falsify trials",
+        lambda: cr.falsify(lambda X, y, t: cr.closed_form.orthonormal_lasso(X.T @ y, t), design="orthonormal"),
+    )
     X, y = problem(200, 1000, "none", options.seed)
     path = cr.lasso(X, y).path()
     lam = path.lams[np.argmax(np.count_nonzero(path.coefs, axis=1) >= 50)]
@@ -79,12 +82,16 @@ def tall(rng):
 def measured(work, seed):
     start, fit = work(np.random.default_rng(seed))
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
-    return f"{time.perf_counter() - start:.1f}", f"{peak:.2f}", len(fit.active), f"{fit.certificate.worst:.0e}"
+    return (f"{time.perf_counter() - start:.1f}", f"{peak:.2f}", len(fit.active), f"{fit.certificate.worst:.0e}")
 
 
 def scale(options):
     row("problem", "seconds", "peak GB of the process", "non-zero", "KKT residual", header=True)
-    problems = {"sparse lasso, 20,000 x 500,000": sparse_lasso, "trend filter, 100,000 points": trend, "Dask, 20 million x 50": tall}
+    problems = {
+        "sparse lasso, 20,000 x 500,000": sparse_lasso,
+        "trend filter, 100,000 points": trend,
+        "Dask, 20 million x 50": tall,
+    }
     for label, work in problems.items():
         if options.only in label:
             with multiprocessing.get_context("forkserver").Pool(1) as pool:

@@ -6,10 +6,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from convexreg.papers import wpi, xia
+from convexreg.papers.claims import Claim
 from convexreg.parallel import spread
 from convexreg.report import Report, Table
-from convexreg.verify import wpi, xia
-from convexreg.verify.claims import Claim
 
 PAPERS = {"The WPI report": wpi.CLAIMS, "Xia (2015)": xia.CLAIMS}
 
@@ -51,6 +51,6 @@ class Verdicts(Report):
                 yield f"### {v.where}: {v.verdict}\n\n" + "\n".join(lines)
 
 
-def papers() -> Verdicts:
+def verdicts() -> Verdicts:
     claims = [(paper, claim) for paper, listed in PAPERS.items() for claim in listed]
     return Verdicts(tuple(spread(lambda entry: judge(*entry), claims, 1, "claims")))

@@ -51,7 +51,17 @@ def _evidence(search: Falsification, strength: bool = True) -> Evidence:
     words = f"X = {X}, y = {show(found.y)}" + f", {found.form} = {show(found.value)}" * strength
     if found.claimed is not None:
         words += f" gives {show(found.claimed)}, but the solution is {show(found.correct)}"
-    return Evidence(False, words + ("; confirmed in exact arithmetic." if found.proved else f". {found.error}" if found.error else " is a counter-example."))
+    return Evidence(
+        False,
+        words
+        + (
+            "; confirmed in exact arithmetic."
+            if found.proved
+            else f". {found.error}"
+            if found.error
+            else " is a counter-example."
+        ),
+    )
 
 
 def formula(function: Callable[..., Any], method: Any = methods.lasso, **options: Any) -> Test:
@@ -59,7 +69,9 @@ def formula(function: Callable[..., Any], method: Any = methods.lasso, **options
     return lambda: _evidence(falsify(function, method, trials=TRIALS, **options), method is not methods.ols)
 
 
-def of_b0(function: Callable[[Array, float], Any], method: Any = methods.lasso, assume: Any = None, **options: Any) -> Test:
+def of_b0(
+    function: Callable[[Array, float], Any], method: Any = methods.lasso, assume: Any = None, **options: Any
+) -> Test:
     """function(b0, value) is the solution where X'X = I, and assume(b0, value) holds."""
     given = assume and (lambda X, y, value: assume(X.T @ y, value))
     return formula(lambda X, y, value: function(X.T @ y, value), method, design="orthonormal", assume=given, **options)
@@ -75,13 +87,17 @@ def at(function: Callable[[Array, float], Any], b0: list[float], t: float, then:
     """A lasso formula at one telling point, and if it passes there, the search `then`."""
 
     def test() -> Evidence:
-        model, claimed = methods.lasso(np.eye(len(b0)), b0, intercept=False), function(np.array(b0, dtype=float), t)
+        model, claimed = (methods.lasso(np.eye(len(b0)), b0, intercept=False), function(np.array(b0, dtype=float), t))
         if proof := exact.verify(model, claimed, t=t):
             return then()
-        return Evidence(False, (
-            f"b0 = {show(b0)}, t = {t:g} gives {show(claimed)}, of norm {show(np.abs(claimed).sum())}, but the solution is "
-            f"{show(exact.solve(model, t=t).coef)}: {proof.condition} fails in exact arithmetic. By search: {then().words}"
-        ))  # fmt: skip
+        return Evidence(
+            False,
+            (
+                f"b0 = {show(b0)}, t = {t:g} gives {show(claimed)}, of norm {show(np.abs(claimed).sum())}, "
+                f"but the solution is {show(exact.solve(model, t=t).coef)}: "
+                f"{proof.condition} fails in exact arithmetic. By search: {then().words}"
+            ),
+        )
 
     return test
 
@@ -95,7 +111,9 @@ def unit_gram(n_times: bool) -> Test:
 
     def test() -> Evidence:
         X = standardised(np.array([[1.0, 1], [1, -1], [-1, 1], [-1, -1]]))
-        return Evidence(close(X.T @ X, np.eye(2) * len(X) ** n_times), f"for n = 4 rows (+-1, +-1), X'X = {show(X.T @ X)}.")
+        return Evidence(
+            close(X.T @ X, np.eye(2) * len(X) ** n_times), f"for n = 4 rows (+-1, +-1), X'X = {show(X.T @ X)}."
+        )
 
     return test
 

@@ -1,0 +1,23 @@
+site_name: convexreg
+theme: readthedocs
+nav:
+  - index.md
+  - How to:
+      - verify-a-proof.md
+      - prototype-a-penalty.md
+      - audit-a-solver.md
+      - choose-and-infer.md
+  - Reference:
+      - mathematics.md
+      - conventions.md
+      - command-line.md
+      - api.md
+      - architecture.md
+      - changelog.md
+  - Results:
+      - papers.md
+      - scorecards.md
+      - performance.md
+validation:
+  anchors: warn
+  omitted_files: warn
