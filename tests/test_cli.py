@@ -120,6 +120,10 @@ COEFFICIENTS = {
     "matlab row": "   " + "   ".join(VALUES[1:]),
     "named row": ",".join(NAMES) + "\n" + ",".join(VALUES),
     "printed vector": "  ".join(NAMES) + "\n " + "  ".join(VALUES),
+    "wrapped vector": "".join(" ".join(part) + "\n" for part in (NAMES[:4], VALUES[:4], NAMES[4:], VALUES[4:])),
+    "unnamed vector": f"[1] {' '.join(VALUES[:3])}\n[4] {' '.join(VALUES[3:])}",
+    "julia": "5-element Vector{Float64}:\n " + "\n ".join(VALUES),
+    "value first": "".join(f"{v},{n}\n" for n, v in PAIRS),
     "write.csv": '"","s0"\n' + "".join(f'"{n}",{v}\n' for n, v in PAIRS),
     "write.csv2": '"";"s0"\n' + "".join(f'"{n}";{v.replace(".", ",")}\n' for n, v in PAIRS),
     "numbered": '"","x"\n' + "".join(f'"{i}",{v}\n' for i, v in enumerate(VALUES, 1)),
@@ -138,3 +142,19 @@ def test_audit_reads_coefficients_as_they_are_written(saved, form):
     wrong = run(*words, "--no-standardize", "--json")
     assert wrong.exit_code == 1 and json.loads(wrong.stdout)["cause"] == "standardization"
     assert run(*words, "--x", "expos,days").exit_code == 2
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        ("name,coef\n(Intercept),\nâge,1\ndose,2\n", "row 2, entry 1 is empty"),
+        ("Inf\n1\n2\n", "row 1, entry 1 is missing"),
+        ("âge,1\ndose,2\nÂGE,3\n", "repeated"),
+        ("dose,2\n(Intercept),1\n", "no coefficient for 'âge'"),
+        (",s0,s1\nâge,1.5,2.5\ndose,2.5,3.5\n", "several sets"),
+        ("1.0e+03 *\n1.5\n2.5\n", "common factor"),
+    ],
+)
+def test_damaged_coefficients_are_named(saved, text, words):
+    result = run("audit", saved(CLEAN), "--y", "y", "--lam", 1, "--coef", saved(text, "coef.csv"))
+    assert result.exit_code == 2 and words in result.stderr

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,73 +13,87 @@ from convexreg.declarations.inputs import Array
 from convexreg.errors import InputError
 
 INTERCEPTS = ("(intercept)", "intercept", "const", "_cons")
+POSITION = re.compile(r"\[\d+,?\]")  # R begins each printed line of a vector with one
 
 
-def _is_value(cell: str) -> bool:
-    return bool(tables.NUMBER.fullmatch(cell)) or cell.casefold() in tables.MISSING  # R prints a sparse 0 as "."
+class Entry(NamedTuple):
+    row: int
+    name: str
+    cell: str
 
 
 def _rows(path: str) -> list[tables.Row]:
+    """Printed output and single columns are words on lines; anything else is a delimited table."""
     from clevercsv.dialect import SimpleDialect
 
-    # Whole lines first: dialect detection would split a lone 5.8e-02, and misses aligned columns.
     lines = tables.rows_of(path, SimpleDialect("", "", ""))
-    words = [(i, [word.strip('"') for word in cells[0].split()]) for i, cells in lines]
-    body = [cells for _, cells in words[-max(len(words) // 2, 1) :]]
-    plain = all(_is_value(cells[-1]) and not cells[-1].count(",") for cells in body)
-    plain = plain and not any(mark in cells[0] for _, cells in lines[-1:] for mark in ",;\t")
-    if plain or (
-        all(len(cells) == 1 and _is_value(cells[0]) for cells in body)
-        and len(words) > 1
-        and all(c[0].count(",") <= 1 for c in body)
-        and not any(c[0].split(",")[0] == str(k) for k, c in enumerate(body[-1:], len(words) - 1))
-    ):
-        if all(_is_value(cell) for cell in words[-1][1]):
-            return words
-        return [(i, [" ".join(cells[:-1]).strip('" '), cells[-1]]) for i, cells in words]
-    return [(i, cells if cells[-1] else cells[:-1]) for i, cells in tables.rows_of(path)]
+    last = [POSITION.sub("", cells[0]) for _, cells in lines[-2:]]
+    if re.search("[,;\t]", last[-1]) and not all(map(tables.NUMBER.fullmatch, last)):
+        return tables.rows_of(path)
+    return [(i, [word.strip('"') for word in cells[0].split()]) for i, cells in lines]
+
+
+def _across(path: str, rows: list[tables.Row]) -> list[Entry]:
+    """Rows of values, each under its row of names if it has one."""
+    entries: list[Entry] = []
+    for k, (number, cells) in enumerate(rows):
+        if all(map(tables.is_value, cells[1:])) and tables.is_value(cells[-1]):
+            above = [cell for cell in rows[k - 1][1] if cell] if k and not tables.is_value(rows[k - 1][1][-1]) else []
+            labelled = not tables.is_value(cells[0]) or len(cells) == len(above) + 1 > 1
+            if entries and not above and not POSITION.fullmatch(cells[0]):
+                raise InputError(f"{path} holds several sets of coefficients. Save those of one lambda.")
+            names = above if len(above) == len(cells) - labelled else [""] * len(cells)
+            entries += [Entry(number, name, cell) for name, cell in zip(names, cells[labelled:], strict=False)]
+    return entries
+
+
+def _down(rows: list[tables.Row], known: set[str]) -> list[Entry]:
+    """One value a row. Rows above the first value or known name are headings."""
+    at = max(j for j, cell in enumerate(rows[-1][1]) if tables.is_value(cell)) - len(rows[-1][1])
+    entries = []
+    for number, cells in rows:
+        name = " ".join(cells[:at]).strip() if len(cells) > -at else " ".join(cells[at:][1:2])
+        entries.append(Entry(number, "" if POSITION.fullmatch(name) else name, cells[at] if len(cells) >= -at else ""))
+    named = bool(entries[-1].name)
+    starts = (tables.key(e.name) in known or (tables.is_value(e.cell) and bool(e.name) == named) for e in entries)
+    return entries[list(starts).index(True) :]
 
 
 def read(path: str, names: Sequence[str]) -> tuple[Array, float | None]:
     """(coef, intercept). Without names, one number more than there are columns is a leading intercept."""
-    rows = _rows(path)
-    last = rows[-1][1]
-    if sum(map(_is_value, last)) > 1 and sum(_is_value(cells[-1]) for _, cells in rows) == 1:  # one row
-        header = rows[-2][1] if len(rows) > 1 else []
-        count = len([cell for cell in header if cell]) or sum(map(_is_value, last))
-        entries = [
-            (rows[-1][0], name, cell)
-            for name, cell in zip(header[-count:] or [""] * count, last[-count:], strict=False)
-        ]
-        if len(last) > count + 1 or len(last) < count:
-            raise InputError(f"{path} has {count} names, but {len(last)} values.")
-    else:
-        first = next((k for k, (_, cells) in enumerate(rows) if _is_value(cells[-1])), len(rows))
-        entries = [(i, cells[-2] if len(cells) > 1 else "", cells[-1]) for i, cells in rows[first:]]
-        entries = (
-            entries[1:] if len(last) > 1 and len(entries) > 1 and not entries[0][1] and entries[1][1] else entries
-        )  # pandas heads a column "0"
-        if any(sum(map(_is_value, cells[1:])) > 1 for _, cells in rows[first:]):
-            raise InputError(f"{path} holds several sets of coefficients. Save those of one lambda.")
-    values = tables.numbers(
-        ["0" if cell == "." else cell for *_, cell in entries], lambda k: f"{path}, row {entries[k][0]}, entry {k + 1}"
-    )
-    labels = [name for _, name, _ in entries]
-    known = {tables.key(name) for name in names}
-    counted = [label.lstrip("VvXx") for label in labels if tables.key(label) not in INTERCEPTS]
-    in_order = any(counted == [str(k) for k in range(start, start + len(counted))] for start in (0, 1))
-    if not any(labels) or (in_order and not known & set(map(tables.key, labels))):
-        if len(values) - len(names) not in (0, 1):
+    rows, known = _rows(path), {tables.key(name) for name in names}
+    counts = [sum(map(tables.is_value, cells)) for _, cells in rows]
+    if not counts[-1]:
+        raise InputError(f"{path}, row {rows[-1][0]} holds no number.")
+    if factor := [number for number, cells in rows if cells[-1] == "*"]:
+        raise InputError(f"{path}, row {factor[0]} is a common factor. Save the coefficients with writematrix.")
+    # Down a column, only a row's number and its value can be numbers.
+    numbered = counts[-2:] == [2, 2] and all(cells[0].isdigit() for _, cells in rows[-2:])
+    wide = max(counts[-3:]) > 1 and not numbered and (counts[-1] > 1 or counts[-2] != 1)
+    entries = _across(path, rows) if wide else _down(rows, known | set(INTERCEPTS))
+    cells = ["0" if entry.cell == "." else entry.cell for entry in entries]  # R prints a sparse zero so
+    values = tables.numbers(cells, lambda k: f"{path}, row {entries[k].row}, entry {k + 1}")
+    keys = [tables.key(entry.name) for entry in entries]
+    constant = [key in INTERCEPTS and key not in known for key in keys]
+    counted = [key.lstrip("vx") for key, skip in zip(keys, constant, strict=True) if not skip]
+    in_order = any(counted == [str(k + start) for k in range(len(counted))] for start in (0, 1))
+    if not any(counted) or (in_order and not known.intersection(keys)):
+        if len(values) - len(names) not in (any(constant), 1):
             raise InputError(f"{path} has {len(values)} numbers, but the table has {len(names)} predictors.")
-        at = next((k for k, label in enumerate(labels) if tables.key(label) in INTERCEPTS), 0)
+        at = int(np.argmax(constant))
         return (values, None) if len(values) == len(names) else (np.delete(values, at), float(values[at]))
     found: dict[int, float] = {}
-    for (row, label, _), value in zip(entries, values, strict=True):
-        constant = tables.key(label) in INTERCEPTS and tables.key(label) not in known
-        j = -1 if constant else tables.find(label, names, f"For {path}, row {row}: the table")
+    for (row, name, _), value, is_intercept in zip(entries, values, constant, strict=True):
+        j = -1 if is_intercept else _column(name, names, f"For {path}, row {row}: the table")
         if j in found:
-            raise InputError(f"{path}, row {row}: {label!r} is repeated.")
-        found[j] = value
+            raise InputError(f"{path}, row {row}: {name!r} is repeated.")
+        found[j] = float(value)
     if missing := [name for j, name in enumerate(names) if j not in found]:
         raise InputError(f"{path} has no coefficient for {missing[0]!r}. Add it, or leave that column out with --x.")
     return np.array([found[j] for j in range(len(names))]), found.get(-1)
+
+
+def _column(name: str, names: Sequence[str], source: str) -> int:
+    """R's read.csv turns the spaces and signs in a name into dots."""
+    dotted = [re.sub(r"[^\w.]", ".", known) for known in names]
+    return dotted.index(name) if dotted.count(name) == 1 and name not in names else tables.find(name, names, source)

@@ -17,7 +17,7 @@ from convexreg.errors import InputError
 
 NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d+)?")
 THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
-MISSING = {"na", "n/a", "#n/a", "nan", "null", "none", "?", "."}
+MISSING = {"na", "n/a", "#n/a", "nan", "null", "none", "?", ".", "inf", "-inf"}
 Row = tuple[int, list[str]]  # its number in the file, and its cells
 
 
@@ -29,10 +29,18 @@ def rows_of(path: str, dialect: Any = None) -> list[Row]:
         table = clevercsv.read_table(path, dialect=dialect, num_chars=20000)
     except (OSError, UnicodeError, LookupError, clevercsv.Error, clevercsv.exceptions.NoDetectionResult) as error:
         raise InputError(f"{path} cannot be read as a text table ({type(error).__name__}: {error}).") from error
-    rows = [(i, [cell.strip().strip('"').strip() for cell in row]) for i, row in enumerate(table, 1)]
+    rows = [
+        (i, [cell.strip().strip('"').strip().replace("\N{MINUS SIGN}", "-") for cell in row])
+        for i, row in enumerate(table, 1)
+    ]
     if not (rows := [row for row in rows if any(row[1])]):
         raise InputError(f"{path} is empty.")
     return rows
+
+
+def is_value(cell: str) -> bool:
+    """A number, or a mark that stands where one should."""
+    return bool(NUMBER.fullmatch(cell)) or cell.casefold() in MISSING
 
 
 def key(name: str) -> str:
@@ -95,7 +103,7 @@ def read(path: str) -> Table:
     width = Counter(len(cells) for _, cells in rows[-max(len(rows) // 2, 1) :]).most_common(1)[0][0]
 
     def data_like(cells: list[str]) -> list[bool]:
-        return [bool(NUMBER.fullmatch(cell)) or cell.casefold() in MISSING for cell in cells if cell]
+        return [is_value(cell) for cell in cells if cell]
 
     typical = sum(data_like(rows[-1][1]))
     numeric = [i for i, (_, cells) in enumerate(rows) if 2 * sum(data_like(cells)) > max(typical, 1)]
