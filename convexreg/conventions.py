@@ -38,7 +38,7 @@ def _share(value: Any, label: str) -> float:
 
 
 def _sign(positive: Any) -> Any:
-    return penalties.nonnegative if positive else None
+    return penalties.nonnegative if inputs.flag(positive, "positive") else None
 
 
 def convexreg(X: Any, y: Any, lam: float, l1_ratio: float = 1.0, **options: Any) -> Translation:
@@ -62,6 +62,15 @@ def sklearn_ridge(
     """RSS + alpha |b|^2"""
     model = methods.ridge(X, y, intercept=fit_intercept, weights=sample_weight, constraints=_sign(positive))
     return Translation(model, inputs.scalar(alpha, "alpha"))
+
+
+def sklearn_logistic(
+    X: Any, y: Any, C: float = 1.0, l1_ratio: float = 0.0, fit_intercept: bool = True, sample_weight: Any = None
+) -> Translation:
+    """C NLL + r |b|_1 + (1 - r) |b|^2 / 2, for two classes coded 0 and 1."""
+    model = Model(X, y, loss=losses.logistic, intercept=fit_intercept, weights=sample_weight)
+    strength, r = 1 / inputs.scalar(C, "C", 1e-300), _share(l1_ratio, "l1_ratio")
+    return _mixed(model, strength * r, strength * (1 - r) / 2)
 
 
 def statsmodels(X: Any, y: Any, alpha: Any = 0.0, L1_wt: float = 1.0, intercept: bool = False) -> Translation:
@@ -110,7 +119,7 @@ def lars(
     X: Any, y: Any, lambda_: Any = None, s: Any = None, normalize: bool = True, intercept: bool = True
 ) -> Translation:
     """RSS / 2 + lambda sum_j |x_j|_2 |b_j|, or the fraction `s` of that norm."""
-    model = _scaled_lasso(X, y, intercept, (lambda norms, n: norms) if normalize else None)
+    model = _scaled_lasso(X, y, intercept, (lambda norms, n: norms) if inputs.flag(normalize, "normalize") else None)
     name, value = inputs.one_of(lambda_=lambda_, s=s)
     return Translation(model, model.solve(s=value).lam if name == "s" else 2 * inputs.scalar(value, "lambda"))
 
@@ -119,8 +128,15 @@ def lasso2(
     X: Any, y: Any, bound: float = 0.5, absolute_t: bool = False, standardize: bool = True, intercept: bool = True
 ) -> Translation:
     """RSS / 2 under sum_j sd_j |b_j| <= bound (divisor n - 1), a share of the full norm unless `absolute_t`."""
-    model = _scaled_lasso(X, y, intercept, (lambda norms, n: norms / math.sqrt(n - 1)) if standardize else None)
-    return Translation(model, (model.solve(t=bound) if absolute_t else model.solve(s=bound)).lam)
+    model = _scaled_lasso(
+        X,
+        y,
+        intercept,
+        (lambda norms, n: norms / math.sqrt(n - 1)) if inputs.flag(standardize, "standardize") else None,
+    )
+    return Translation(
+        model, (model.solve(t=bound) if inputs.flag(absolute_t, "absolute_t") else model.solve(s=bound)).lam
+    )
 
 
 def lm_ridge(X: Any, y: Any, lambda_: float = 0.0, intercept: bool = True) -> Translation:
@@ -150,7 +166,19 @@ def gglasso(
 
 CONVENTIONS: dict[str, Callable[..., Translation]] = {
     **{
-        f.__name__: f for f in (convexreg, sklearn, sklearn_ridge, statsmodels, glmnet, lars, lasso2, lm_ridge, gglasso)
+        f.__name__: f
+        for f in (
+            convexreg,
+            sklearn,
+            sklearn_ridge,
+            sklearn_logistic,
+            statsmodels,
+            glmnet,
+            lars,
+            lasso2,
+            lm_ridge,
+            gglasso,
+        )
     },
     **{"celer": sklearn, "skglm": sklearn, "scikit_learn": sklearn, "mass": lm_ridge, "l1ce": lasso2},
 }
@@ -187,11 +215,13 @@ def from_model(convention: str, model: Model, lam: float) -> dict[str, Any]:
     """The package's parameters for the same problem, or a refusal if it cannot state that problem."""
     lam, problem, names = inputs.scalar(lam, "lam"), model.problem, parameters(convention)
     function, logistic = lookup(convention), model.loss is losses.logistic
-    refusal = InputError(f"{convention} cannot state this model.")
+    refusal = InputError(
+        f"{convention} cannot state this model: no setting of {', '.join(names)} gives its loss, penalty and scaling."
+    )
     offered = {
         **dict.fromkeys(("intercept", "fit_intercept"), model.intercept),
         **dict.fromkeys(("standardize", "normalize"), model.standardize),
-        "sample_weight" if function is sklearn or function is sklearn_ridge else "weights": model.weights,
+        "sample_weight" if "sample_weight" in names else "weights": model.weights,
         "positive": model.constraints is not None or None,
         "lower_limits": 0 if model.constraints else None,
         "family": "binomial" if logistic else None,
@@ -227,6 +257,8 @@ def from_model(convention: str, model: Model, lam: float) -> dict[str, Any]:
                 ]
                 parts.append(lam * wanted.sum() / unit.sum() if unit.any() else 0.0)
             params |= {names[0]: sum(parts)} | dict.fromkeys(mixing, parts[0] / sum(parts) if any(parts) else 1.0)
+    if function is sklearn_logistic:  # C is the inverse of a strength
+        params["C"] = 1 / params["C"] if params["C"] else math.inf
     back = function(model.X, model.y, **params)
     same = back.model.loss is model.loss and back.model.constraints is model.constraints
     same = same and (back.model.weights is None) == (model.weights is None)
@@ -248,7 +280,16 @@ def _terms(translation: Translation) -> Array:
 def from_estimator(estimator: Any, X: Any, y: Any, sample_weight: Any = None) -> Translation:
     """(model, lam) for a fitted scikit-learn, celer or skglm estimator, the CV variants too."""
     package, name = type(estimator).__module__.split(".")[0], type(estimator).__name__
-    known = ("Lasso", "LassoLars", "LassoLarsIC", "ElasticNet", "Ridge", "WeightedLasso", "LinearRegression")
+    known: tuple[str, ...] = (
+        "Lasso",
+        "LassoLars",
+        "LassoLarsIC",
+        "ElasticNet",
+        "Ridge",
+        "WeightedLasso",
+        "LinearRegression",
+    )
+    known += ("LogisticRegression",) * (package == "sklearn")
     if package not in ("sklearn", "celer", "skglm") or name.removesuffix("CV") not in known:
         raise InputError(
             f"{package}'s {name} cannot be translated; {', '.join(known)} and their CV variants can. "
@@ -267,6 +308,16 @@ def from_estimator(estimator: Any, X: Any, y: Any, sample_weight: Any = None) ->
     def setting(key: str, default: Any) -> Any:
         return getattr(estimator, f"{key}_", getattr(estimator, key, default))
 
+    if name.startswith("Logistic"):
+        charged = estimator.solver == "liblinear" and estimator.fit_intercept
+        if charged or estimator.class_weight is not None or not getattr(estimator, "refit", True):
+            raise InputError("liblinear's penalised intercept, class_weight and refit=False cannot be translated.")
+        kind, C = getattr(estimator, "penalty", ""), np.asarray(setting("C", 1.0), dtype=float).item()
+        r = {"l1": 1.0, "l2": 0.0}.get(kind, np.ravel(setting("l1_ratio", 0.0))[0] or 0.0)
+        labels = np.ravel(y) == estimator.classes_[1]
+        return sklearn_logistic(
+            X, labels, C if kind is not None else math.inf, r, estimator.fit_intercept, sample_weight
+        )
     shared = {
         "fit_intercept": estimator.fit_intercept,
         "positive": setting("positive", False),

@@ -8,13 +8,13 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from convexreg import checks, routing
-from convexreg.checks.certificate import Bound, Certificate
+from convexreg.checks.certificate import Bound, Certificate, Residual
 from convexreg.checks.general import best_level
 from convexreg.declarations import inputs
 from convexreg.declarations.inputs import Array
@@ -28,8 +28,23 @@ from convexreg.solvers import limits
 __all__ = ["gamma", "kkt", "lambda_interval", "lambda_max", "lambda_to_t", "multipliers", "t_to_lambda"]
 
 
+def aligned(model: Model, coef: Any, intercept: Any) -> tuple[Any, Any]:
+    """(coef, intercept), with labelled coefficients put in the order of the model's columns."""
+    if not isinstance(model, Model):
+        raise InputError(f"The first argument must be a Model, not {type(model).__name__}.")
+    if hasattr(coef, "keys") and "(Intercept)" in list(coef.keys()) and "(Intercept)" not in model.names:
+        coef, intercept = {k: v for k, v in coef.items() if k != "(Intercept)"}, coef["(Intercept)"]
+    coef = inputs.by_name(
+        coef[0] if np.shape(coef) == (1, len(model.names)) else coef, model.problem.data.labels, "coef"
+    )
+    if np.size(coef) == len(model.names) + 1:
+        raise InputError("coef has one entry more than X has columns. Pass the intercept as intercept=.")
+    return coef, intercept
+
+
 def candidate(model: Model, coef: Any, intercept: Any) -> Candidate:
     """Somebody's coefficients, with the best intercept for them unless one is given."""
+    coef, intercept = aligned(model, coef, intercept)
     problem = model.problem
     coef = inputs.vector(coef, "coef", problem.data.p)
     if intercept is None:
@@ -44,19 +59,34 @@ def candidate(model: Model, coef: Any, intercept: Any) -> Candidate:
     return Candidate(coef, None, "given", best if abs(level - best) <= rounding else level)
 
 
+def excess(best: Fit, coef: Array) -> tuple[float, float]:
+    """How far loss + lam P at `coef` exceeds its least value, and how far rounding alone could move
+    it at the optimum. Both are relative to that value, plus a trace of the loss with no columns."""
+    problem, lam = best.model.problem, best.lam if best.lam < math.inf else 0.0
+    least = best.loss + (lam and lam * best.t)
+    value = problem.loss_at(coef, best_level(problem, coef)) + (lam and lam * problem.penalty_at(coef))
+    scale = abs(least) + 1e-6 * abs(problem.loss_at(0 * coef, 0.0)) + 1e-300
+    blur = 16 * inputs.EPS * np.abs(best.coef) @ problem.data.norms
+    return max(value - least, 0.0) / scale, float(blur * (blur + 2 * math.sqrt(scale)) / scale)
+
+
 def kkt(model: Model, coef: Any, *, intercept: Any = None, lam: Any = None, t: Any = None) -> Certificate:
     """0 in gradient + lam dP(coef) + constraint normals, with feasibility, slackness and the gap.
 
     Judges any coefficients, against the whole subdifferential. In the ball form it finds the
     multiplier that suits them best. Without `intercept`, the best one for `coef` is taken.
     """
-    strength, given, problem = (model.strength(lam, t), candidate(model, coef, intercept), model.problem)
+    given, strength, problem = candidate(model, coef, intercept), model.strength(lam, t), model.problem
     if not problem.elastic and strength.ball:
         stated = routing.restated(problem, strength)
         if stated != strength:
             given = given._replace(lam=model.lambda_max if stated == routing.FLOOR else 0.0)
     with np.errstate(all="ignore"):
         certificate = checks.certify(problem, given, strength)
+    if certificate.swamped and problem.elastic and certificate.worst <= certificate.stationarity.tolerance:
+        # Only the optimum itself can tell a right answer to an ill-conditioned problem from a wild one.
+        gap, rounding = excess(model.solve(lam=lam, t=t), given.coef)
+        return replace(certificate, gap=Residual(gap, certificate.stationarity.tolerance + rounding), swamped=False)
     if problem.elastic or given.lam is not None or not (strength.ball and certificate.ok):
         return certificate
     return routing.with_least_multiplier(problem, routing.Answer(given, certificate), strength).certificate

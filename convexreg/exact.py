@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from convexreg import routing
+from convexreg import duals, routing
 from convexreg.declarations import inputs
 from convexreg.declarations.inputs import Array
 from convexreg.errors import InputError
@@ -138,6 +138,7 @@ def verify(model: Model, coef: Any, *, intercept: Any = None, lam: Any = None, t
     """
     from convexreg.solvers.rational import fraction
 
+    coef, intercept = duals.aligned(model, coef, intercept)
     (ball, value), system = _value(model, lam, t), system_of(model)
     inputs.vector(coef, "coef", system.p)
     if intercept is not None and inputs.scalar(intercept, "intercept", -1e300, 1e300) and not model.intercept:

@@ -71,10 +71,6 @@ def _logistic_derivatives(eta: Array, y: Array) -> tuple[Array, Array]:
     return sign * expit(sign * eta), expit(eta) * expit(-eta)
 
 
-def _logistic_escapes(y: Array) -> Array:
-    return 2 * y - 1
-
-
 def _poisson(eta: Any, y: Array) -> Any:
     _require(y >= 0, y, "Poisson", ">= 0")
     return cp.exp(eta) - cp.multiply(y, eta)
@@ -84,13 +80,9 @@ def _poisson_derivatives(eta: Array, y: Array) -> tuple[Array, Array]:
     return np.exp(eta) - y, np.exp(eta)
 
 
-def _poisson_escapes(y: Array) -> Array:
-    return -1.0 * (y == 0)
-
-
-logistic = Smooth(_logistic, _logistic_derivatives, expit, _logistic_escapes)
+logistic = Smooth(_logistic, _logistic_derivatives, expit)
 """log(1 + exp(eta)) - y eta, with y in {0, 1}."""
-poisson = Smooth(_poisson, _poisson_derivatives, np.exp, _poisson_escapes)
+poisson = Smooth(_poisson, _poisson_derivatives, np.exp)
 """exp(eta) - y eta, with y >= 0."""
 
 

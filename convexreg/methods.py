@@ -24,12 +24,12 @@ def ols(X: Any, y: Any, **options: Any) -> Model:
 
 def ridge(X: Any, y: Any, *, penalty_weights: Any = None, **options: Any) -> Model:
     """RSS with P = sum_j v_j beta_j^2 (Hoerl and Kennard, 1970)."""
-    return Model(X, y, penalties.weighted_l2_squared(penalty_weights), **options)
+    return Model(X, y, penalties.weighted_l2_squared(_for(X, penalty_weights)), **options)
 
 
 def lasso(X: Any, y: Any, *, penalty_weights: Any = None, **options: Any) -> Model:
     """RSS with P = sum_j v_j |beta_j| (Tibshirani, 1996)."""
-    return Model(X, y, penalties.weighted_l1(penalty_weights), **options)
+    return Model(X, y, penalties.weighted_l1(_for(X, penalty_weights)), **options)
 
 
 def nonneg_lasso(X: Any, y: Any, *, constraints: Any = None, **options: Any) -> Model:
@@ -39,7 +39,7 @@ def nonneg_lasso(X: Any, y: Any, *, constraints: Any = None, **options: Any) -> 
 
 def elastic_net(X: Any, y: Any, l1_ratio: float = 0.5, *, penalty_weights: Any = None, **options: Any) -> Model:
     """RSS with P = sum_j v_j (r |beta_j| + (1 - r) beta_j^2), r = l1_ratio (Zou and Hastie, 2005)."""
-    return Model(X, y, penalties.elastic_net(l1_ratio, penalty_weights, penalty_weights), **options)
+    return Model(X, y, penalties.elastic_net(l1_ratio, *[_for(X, penalty_weights)] * 2), **options)
 
 
 def adaptive_lasso(X: Any, y: Any, gamma: float = 1.0, *, initial: Any = None, **options: Any) -> Model:
@@ -56,7 +56,7 @@ def adaptive_elastic_net(
     the coefficient is held at zero.
     """
     model = lasso(X, y, **options)
-    initial = model.solve(lam=0).coef if initial is None else initial
+    initial = model.solve(lam=0).coef if initial is None else _for(X, initial)
     size = np.abs(inputs.vector(initial, "initial", len(model.names))) * model.problem.scale
     v = np.where(size > 0, size, 1.0) ** -inputs.scalar(gamma, "gamma")
     zeros = None if size.all() else ZeroAt(np.flatnonzero(size == 0))
@@ -65,14 +65,14 @@ def adaptive_elastic_net(
 
 def group_lasso(X: Any, y: Any, groups: Any, *, group_weights: Any = None, **options: Any) -> Model:
     """RSS with P = sum_g v_g |beta_g|_2 and v_g = sqrt(size) by default (Yuan and Lin, 2006)."""
-    return Model(X, y, penalties.group(groups, group_weights), **options)
+    return Model(X, y, penalties.group(_for(X, groups), group_weights), **options)
 
 
 def sparse_group_lasso(
     X: Any, y: Any, groups: Any, l1_ratio: float = 0.5, *, group_weights: Any = None, **options: Any
 ) -> Model:
     """RSS with P = r |beta|_1 + (1 - r) sum_g v_g |beta_g|_2 (Simon et al., 2013)."""
-    return Model(X, y, penalties.sparse_group(groups, l1_ratio, group_weights), **options)
+    return Model(X, y, penalties.sparse_group(_for(X, groups), l1_ratio, group_weights), **options)
 
 
 def fused_lasso(X: Any, y: Any, l1_ratio: float = 0.5, **options: Any) -> Model:
@@ -114,6 +114,10 @@ def sqrt_lasso(X: Any, y: Any, **options: Any) -> Model:
 def group_sqrt_lasso(X: Any, y: Any, groups: Any, **options: Any) -> Model:
     """sqrt(RSS) with P = sum_g v_g |beta_g|_2 (Bunea, Lederer and She, 2013)."""
     return group_lasso(X, y, groups, loss=losses.square_root, **options)
+
+
+def _for(X: Any, values: Any) -> Any:
+    return inputs.by_name(values, inputs.column_names(X), "a per-column argument")
 
 
 def _both(first: Any, second: Any) -> Any:

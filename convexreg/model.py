@@ -45,13 +45,14 @@ class Model:
         standardize: bool = False,
         weights: Any = None,
     ) -> None:
+        intercept, standardize = inputs.flag(intercept, "intercept"), inputs.flag(standardize, "standardize")
         if type(X).__module__.startswith("dask."):
             from convexreg.declarations.tall import reduce
 
-            data = reduce(X, y, weights, bool(intercept))
+            data = reduce(X, y, weights, intercept)
         else:
-            data = dataset.validate(X, y, weights, bool(intercept))
-        self.problem = Problem(data, penalty, loss, constraints, bool(standardize))
+            data = dataset.validate(X, y, weights, intercept)
+        self.problem = Problem(data, penalty, loss, constraints, standardize)
         self.problem.validate()
 
     def replace(self, **changes: Any) -> Model:
@@ -81,7 +82,7 @@ class Model:
             t = self.solve(lam=0).t
         except UnboundedError:
             return None
-        return t if t > 0 else None
+        return t if 0 < t < math.inf else None
 
     def strength(self, lam: Any = None, t: Any = None, s: Any = None) -> Strength:
         """The form and the value that exactly one of `lam`, `t` and `s` asks for."""
@@ -116,7 +117,9 @@ class Model:
     def accept(self, answer: routing.Answer | None, strength: Strength, strict: bool = True) -> Fit:
         """The Fit for a route's answer."""
         if answer is None:
-            raise CertificationError(f"No route gave an answer at {strength}.")
+            raise CertificationError(
+                f"No route gave an answer at {strength}. If a constraint has no interior, write it with ==."
+            )
         found, certificate = answer
         fit = Fit(self, strength, found.coef, float(found.level), float(certificate.lam), found.route, certificate)
         if strict and not certificate.ok:

@@ -105,11 +105,15 @@ def default_lams(model: Model) -> Array:
         return top * np.geomspace(1, 1e-4 if problem.data.n > problem.data.p else 1e-2, count)
     # Where the penalty costs as much as the loss, for the widest and the narrowest column.
     size, pull = (a[:-1] for a in loss_blocks.units(problem))
-    natural, base = size * problem.scale, problem.penalty_at(0 * size)
-    costs = [
-        abs(problem.penalty_at(np.abs(pattern(cap / problem.scale))) - base) or 1.0
-        for cap in (natural.min(), natural.max())
-    ]
+    natural = size * problem.scale
+
+    def cost(cap: float) -> float:
+        for point in np.multiply.outer(4.0 ** -np.arange(30), np.abs(pattern(cap / problem.scale))):
+            if 0 < (change := abs(problem.penalty_at(point) - problem.penalty_at(point / 2))) < math.inf:
+                return change  # the first point inside the penalty's domain
+        return 1.0
+
+    costs = sorted([cost(natural.min()), cost(natural.max())])
     return np.geomspace(1e3 * (size @ pull) / costs[0], 1e-4 * (size @ pull) / costs[1], count)
 
 

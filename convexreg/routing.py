@@ -5,6 +5,8 @@ from __future__ import annotations
 import math
 import warnings
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from itertools import chain
 from typing import NamedTuple
 
 import cvxpy as cp
@@ -15,7 +17,6 @@ from convexreg.checks.certificate import DOUBTFUL, Certificate
 from convexreg.declarations import expressions
 from convexreg.declarations.problem import Problem
 from convexreg.declarations.records import Candidate, Strength
-from convexreg.declarations.structure import Smooth
 from convexreg.errors import AccuracyWarning, InfeasibleError, InputError, TooLargeError, UnboundedError
 from convexreg.solvers import conic, limits, reference
 from convexreg.solvers.backends import CannotTake
@@ -64,7 +65,7 @@ def solve(
             return choose(problem, strength, [conic.raw(problem, stated, solver)])
     if problem.elastic and solver in ("auto", "reference", "exact"):
         return choose(problem, strength, _structured(problem, strength, solver))
-    return _general(problem, strength, "CLARABEL" if solver == "auto" else solver, warm)
+    return _general(problem, strength, solver, warm)
 
 
 def choose(problem: Problem, strength: Strength, candidates: Iterable[Candidate]) -> Answer | None:
@@ -154,10 +155,14 @@ def _active_set(problem: Problem, strength: Strength) -> Candidate:
     return reference.at_lams(data, P, np.zeros(1) if strength.ball else values).candidate(0)
 
 
+@np.errstate(all="ignore")  # a solve that runs away overflows; the certificate is the judge
 def _general(problem: Problem, strength: Strength, solver: str, warm: Witness | None) -> Answer | None:
     """The conic route, with the ends of the path and the causes of failure told apart."""
     stated = restated(problem, strength)
-    answer = choose(problem, stated, _watched(problem, stated, conic.candidates(problem, stated, solver, warm)))
+    found: Iterable[Candidate] = conic.candidates(problem, stated, "CLARABEL" if solver == "auto" else solver, warm)
+    if solver == "auto" and stated == UNPENALISED and (plain := _least_squares(problem)):
+        found = chain([plain.candidate], found)
+    answer = choose(problem, stated, _watched(problem, stated, found))
     if answer is None or not answer.certificate.ok:
         limits.require_feasible(problem)
         limits.require_bounded(problem, stated)
@@ -170,6 +175,13 @@ def _general(problem: Problem, strength: Strength, solver: str, warm: Witness | 
     if stated == strength and fit is answer.candidate:
         return answer
     return choose(problem, strength, [fit._replace(lam=0.0), answer.candidate])
+
+
+def _least_squares(problem: Problem) -> Answer | None:
+    """The unpenalised fit by the routes that stand up to any conditioning, where it is least squares."""
+    if not problem.squared or problem.constraints or problem.data.design.sparse:
+        return None
+    return solve(replace(problem, penalty=None), UNPENALISED)
 
 
 def with_least_multiplier(problem: Problem, answer: Answer, strength: Strength) -> Answer:
@@ -207,25 +219,9 @@ def _watched(problem: Problem, strength: Strength, candidates: Iterable[Candidat
     for count, fit in enumerate(candidates):
         if count == 1:
             limits.require_feasible(problem)
-        if isinstance(problem.loss, Smooth):
-            escapes = problem.loss.escapes(problem.data.observed[0])
-            if (escapes * problem.eta(fit.coef, fit.level)).max() > 18:
-                limits.require_separation_costs(problem, strength)
-        elif not problem.smooth and not problem.loss_tree.residual:
-            _require_no_descent(problem, strength, fit)
+        if problem.escapes.any() and (problem.escapes * problem.eta(fit.coef, fit.level)).max() > 12:
+            limits.require_separation_costs(problem, strength)
         yield fit
-
-
-def _require_no_descent(problem: Problem, strength: Strength, fit: Candidate) -> None:
-    free = strength == UNPENALISED or problem.penalty_at(2 * fit.coef) <= problem.penalty_at(fit.coef)
-    near, far = (problem.loss_at(k * fit.coef, k * fit.level) for k in (1, 2))
-    if (
-        free
-        and not problem.constraints
-        and 0 <= far < 0.5 * near
-        and problem.loss_at(0.9 * fit.coef, 0.9 * fit.level) < 1e3 * near
-    ):
-        raise UnboundedError("The problem has no minimum: the loss keeps falling as the coefficients grow.")
 
 
 def has_one_multiplier(problem: Problem, coef: np.ndarray) -> bool:

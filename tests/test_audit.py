@@ -2,6 +2,7 @@
 
 import celer
 import numpy as np
+import pandas as pd
 import pytest
 import skglm
 import statsmodels.api as sm
@@ -211,3 +212,43 @@ def test_check_solver():
     assert card.kinds["tall"].passed == card.kinds["wide"].raised == 2 and card.kinds["y_scaled_1e-9"].passed == 0
     with pytest.raises(RuntimeError, match="too wide"):
         exec(card.failures[0].reproducer, {"solver": fragile})
+
+
+@pytest.mark.parametrize("degree", [5, 10])
+def test_wild_answers_to_an_ill_conditioned_problem_are_rejected(degree):
+    x = np.linspace(0, 1, 40)
+    V, y = np.vander(x, degree + 1, True)[:, 1:], np.sin(6 * x) + 0.1 * np.random.default_rng(0).normal(size=40)
+    model, (_, d, Vt) = cr.ols(V, y), np.linalg.svd(V - V.mean(axis=0))
+    right = cr.exact.solve(model).coef.astype(float)
+    assert cr.audit(model, right).optimal and cr.duals.kkt(model, right).ok
+    for wrong in (right + 3 * Vt[-1] / d[-1], np.pad(cr.ols(V[:, :-4], y).solve().coef, (0, 4))):
+        assert not cr.audit(model, wrong).optimal and not cr.duals.kkt(model, wrong).ok
+    assert cr.fused_lasso(V, y).solve(lam=0).coef == pytest.approx(right, rel=1e-7)
+    twins = cr.lasso([[1, 1], [2, 2], [3, 3]], [1, 2, 4])
+    assert not cr.duals.kkt(twins, [-1e13, 1e13 + 1.5], lam=1) and not cr.audit(twins, [-1e13, 1e13 + 1.5], lam=1)
+
+
+def test_labelled_coefficients_are_matched_by_name():
+    model = cr.lasso(*cr.datasets.hospital())
+    fit = model.solve(lam=100)
+    labelled = pd.Series([fit.intercept, *fit.coef], ["(Intercept)", *model.names]).sort_index()
+    assert cr.audit(model, labelled, lam=100).optimal and cr.duals.kkt(model, labelled, lam=100).ok
+    with pytest.raises(cr.InputError, match="'days' is in only one"):
+        cr.audit(model, labelled.drop("days"), lam=100)
+    with pytest.raises(cr.InputError, match="True or False"):
+        conventions.to_model("glmnet", model.X, model.y, lambda_=1, standardize="FALSE")
+
+
+def test_glmnet_against_scikit_learn():
+    case = CASES["diabetes_glmnet_enet_std"]
+    (X, y), fit = data_of(case), case["fits"][2]
+    model, lam = conventions.to_model("sklearn", X, y, alpha=fit["params"]["lambda"], l1_ratio=fit["params"]["alpha"])
+    report = cr.audit(model, fit["coef"], lam=lam)
+    assert report.cause == "standardization" and "1/(sd(y))" in report.explanation
+    model, lam = conventions.to_model("glmnet", X, y, lambda_=0.5)
+    assert cr.audit(model, linear_model.Lasso(0.5).fit(X, y).coef_, lam=lam).cause == "standardization"
+    X, y = data_of(CASES["binary_a_glmnet_ridge_raw"])
+    fitted = linear_model.LogisticRegression(C=0.3, solver="newton-cholesky", tol=1e-12).fit(X, y)
+    report = cr.audit_estimator(fitted, X, y)
+    assert report.optimal
+    assert conventions.from_model("sklearn_logistic", report.model, report.strength.value)["C"] == pytest.approx(0.3)

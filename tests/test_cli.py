@@ -141,6 +141,7 @@ def test_audit_reads_coefficients_as_they_are_written(saved, form):
     assert record(*words)["optimal"]
     wrong = run(*words, "--no-standardize", "--json")
     assert wrong.exit_code == 1 and json.loads(wrong.stdout)["cause"] == "standardization"
+    assert run(*words, "--param", "standardize=F", "--param", "alpha=1.").exit_code == 1
     assert run(*words, "--x", "expos,days").exit_code == 2
 
 

@@ -164,7 +164,7 @@ def test_a_constraints_multiplier_is_the_price_of_its_bound(standardize):
     X, y = simulated(3)
     X = X * np.geomspace(0.1, 10, 8)
 
-    def fit(total=0.0, cap=-1.0):
+    def fit(total=0.0, cap=-30.0):
         def rules(b):
             return [cp.sum(b) == total, b[0] <= cap, cp.diff(b[5:]) >= 0]
 
@@ -173,7 +173,7 @@ def test_a_constraints_multiplier_is_the_price_of_its_bound(standardize):
     total, cap, order = duals.multipliers(fit()).constraints
     assert total.multiplier == pytest.approx((fit(-1e-5).objective - fit(1e-5).objective) / 2e-5, rel=1e-6)
     assert cap.multiplier == pytest.approx(
-        (fit(cap=-1 - 1e-5).objective - fit(cap=-1 + 1e-5).objective) / 2e-5, rel=1e-6
+        (fit(cap=-30 - 1e-5).objective - fit(cap=-30 + 1e-5).objective) / 2e-5, rel=1e-6
     )
     assert (order.multiplier >= 0).all() and np.abs(order.product).max() < 1e-12
 
@@ -235,3 +235,36 @@ def test_the_estimator_in_a_grid_search():
     pipeline = make_pipeline(StandardScaler(), ConvexRegressor(cr.penalties.group(GROUPS)))
     search = GridSearchCV(pipeline, {"convexregressor__lam": [1, 1e4]}).fit(X, y)
     close(search.predict(X), cr.group_lasso(X, y, GROUPS, standardize=True).solve(lam=1).fitted)
+
+
+@pytest.mark.parametrize("penalty", [lambda b: b[0], cp.sum, cp.max, cp.log_sum_exp])
+def test_a_ray_in_the_null_space_is_not_certified(penalty):
+    with pytest.raises(cr.UnboundedError):
+        cr.Model([[1, -2], [2, -4], [3, -6]], [1, 2, 4], penalty).solve(lam=1)
+
+
+def test_a_users_loss_with_no_minimum():
+    def own(eta, y):
+        return cp.logistic(eta) - cp.multiply(y, eta)
+
+    with pytest.raises(cr.UnboundedError):
+        cr.ols([[-2], [-1], [0], [0], [1], [2]], [0, 0, 0, 1, 1, 1], loss=own).solve()
+    assert cr.nonneg_lasso([[-2], [-1], [1], [2]], [0, 0, 1, 1], loss=own).solve(lam=1).s is None
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"penalty": cp.norm1, "constraints": lambda b: [cp.norm2(b - 2) <= 1]},
+        {"penalty": cp.norm1, "constraints": lambda b: [cp.sum_squares(b - 2) <= 1]},
+        {"penalty": lambda b: -cp.sum(cp.log(b))},
+        {"penalty": lambda b: -cp.sum(cp.sqrt(b))},
+        {"penalty": lambda b: cp.sum(cp.inv_pos(b))},
+        {"penalty": lambda b: cp.sum(cp.exp(b))},
+        {"penalty": lambda b: -cp.sum(cp.log(1 - b) + cp.log(1 + b))},
+    ],
+)
+def test_a_least_penalty_that_no_lam_reaches(options):
+    model = cr.Model(np.eye(2), [2, -1], intercept=False, **options)
+    assert model.lambda_max == np.inf and (np.diff(model.path().ts) >= -1e-12).all()
+    assert model.solve(lam=1).s != np.inf

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,6 +13,7 @@ from convexreg.report import Report, Table
 
 TOLERANCE = 1e-13  # exact answers score about 1e-16, and a 1% error in a tiny lam 1e-11
 LOOSE = 1e-11  # for exponential, power and semidefinite cones
+SWAMPED = 1e10  # terms this far above the loss cancel so heavily that a backward error says nothing
 DOUBTFUL = 1e-7  # an estimated coefficient error worth telling
 
 
@@ -84,7 +85,8 @@ class Certificate(Report):
     constraints: tuple[Bound, ...] = ()
     labels: tuple[str, ...] | None = None
     coef_error: float | None = None
-    intercept_violation: float = field(default=0.0)
+    intercept_violation: float = 0.0
+    swamped: bool = False  # huge coefficients cancel, and nothing else vouches for them
 
     @property
     def residuals(self) -> dict[str, Residual]:
@@ -93,7 +95,7 @@ class Certificate(Report):
 
     @property
     def ok(self) -> bool:
-        return all(residual.ok for residual in self.residuals.values())
+        return not self.swamped and all(residual.ok for residual in self.residuals.values())
 
     def __bool__(self) -> bool:
         return self.ok
@@ -112,6 +114,8 @@ class Certificate(Report):
             return "Primal feasibility fails: the point is outside the ball or a constraint."
         if not self.slackness.ok:
             return "Complementary slackness fails: a constraint has both slack and a multiplier."
+        if self.swamped and self.stationarity.ok:
+            return "The coefficients are so large, and cancel so heavily, that rounding hides any violation."
         if self.stationarity.ok:
             return "Dual feasibility fails." if self.gap.ok else "The duality gap is not zero."
         j = int(np.argmax(self.balance.violation))

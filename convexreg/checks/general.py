@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 from cvxpy.constraints import Equality
 
-from convexreg.checks.certificate import LOOSE, TOLERANCE, Balance, Bound, Certificate, Residual
+from convexreg.checks.certificate import LOOSE, SWAMPED, TOLERANCE, Balance, Bound, Certificate, Residual
 from convexreg.declarations import expressions
 from convexreg.declarations.inputs import Array
 from convexreg.declarations.problem import Problem
@@ -90,7 +90,7 @@ def certify(problem: Problem, candidate: Candidate, strength: Strength) -> Certi
             outside.append(np.abs(bound.slack / scale))
         else:
             shares.append((bound.slack / scale, bound.multiplier * scale / energy))
-    outside += [-room for room, _ in shares] + [0.0 if math.isfinite(value) else math.inf]
+    outside += [-room for room, _ in shares] + [0.0 if math.isfinite(value) or stated == (False, 0) else math.inf]
 
     # The gap: complementarity, and any difference between the cones' objective and the true one.
     charge = lam * value if 0 < lam < math.inf else 0.0
@@ -99,6 +99,10 @@ def certify(problem: Problem, candidate: Candidate, strength: Strength) -> Certi
     gap = abs(stated_value - block.objective(x)) + abs(block.slack(x) @ z) + abs((F.stationarity * scales.column) @ x)
     spare = 4 * tolerance * (scales.column @ scales.x + scales.row @ np.abs(z) + abs(block.offset))
     objective = abs(loss_value) + abs(charge) + tolerance * spare + TINY
+
+    units = loss_blocks.units(problem)
+    natural = units.pull[-1] * units.size[-1]
+    terms = pull[:p] if problem.squared else natural * np.abs(coef) / units.size[:p] ** 2 * (problem.data.norms > 0)
 
     touched = np.zeros(len(x))
     np.maximum.at(touched, block.A.col, np.abs(F.cone)[block.A.row])
@@ -118,6 +122,7 @@ def certify(problem: Problem, candidate: Candidate, strength: Strength) -> Certi
         problem.data.labels,
         candidate.error,
         float(abs(F.stationarity[p])),
+        candidate.error is None and bool(terms @ np.abs(coef) > SWAMPED * (natural + abs(loss_value))),
     )
 
 

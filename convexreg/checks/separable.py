@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from convexreg.checks.certificate import TOLERANCE, Balance, Bound, Certificate, Residual
+from convexreg.checks.certificate import SWAMPED, TOLERANCE, Balance, Bound, Certificate, Residual
 from convexreg.declarations.design import Design
 from convexreg.declarations.inputs import Array
 from convexreg.declarations.records import Candidate, Strength
@@ -36,7 +36,9 @@ def gradients(design: Design, target: Array, P: Elastic, coefs: Array, lams: Arr
     residuals = target - part.predict(some)
     pull = design.correlate(2 * residuals)
     if wide:
-        past: Any = (np.abs(pull) > np.multiply.outer(lams, P.l1)).any(axis=0)
+        past = np.zeros(coefs.shape[1], dtype=bool)
+        for row, lam in zip(pull, lams, strict=True):
+            past |= np.abs(row) > lam * P.l1
         past[columns] = True
         if past.sum() > len(columns):
             columns = np.flatnonzero(past)
@@ -148,4 +150,5 @@ def certify(problem: Problem, candidate: Candidate, strength: Strength) -> Certi
         data.labels,
         candidate.error,
         level,
+        candidate.error is None and bool(at.size[0] @ np.abs(b) > SWAMPED * (data.target @ data.target) > 0),
     )

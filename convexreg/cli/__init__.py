@@ -94,15 +94,17 @@ def audit_command(coef: str, convention: Any, lam: Any, t: Any, params: Any, tol
     """Say whether another program's coefficients are optimal, and if not, why not."""
     if (lam is None) == (t is None) and options["method"] != "ols":
         raise InputError("Give exactly one of --lam and --t.")
+    preface = ""
     if convention not in (None, "convexreg"):
-        model, lam = models.translate(convention, lam, params, **options)
+        model, ours = models.translate(convention, lam, params, **options)
+        preface, lam = f"{convention}'s strength {lam:g} is lam = {ours:.10g} here.\n\n", ours
     elif params or options["method"] in models.NONCONVEX:
         raise InputError("--param needs --convention, and only a convex method can be audited.")
     else:
         model = models.build(**options)
     values, intercept = coefficients.read(coef, model.names)
     report = audit(model, values, intercept=intercept, lam=lam, t=t, tol=tol)
-    return Result(str(report), audit_record(report), int(not report.optimal))
+    return Result(f"{preface}{report}", audit_record(report), int(not report.optimal))
 
 
 @main.command("papers")

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import inspect
-import json
 import runpy
 from collections.abc import Callable
 from typing import Any
@@ -130,11 +129,16 @@ def translate(
                 )
             stated[own[0]] = str(value).split(",") if option == "groups" else value
     for name, _, text in (param.partition("=") for param in params):
-        try:
-            stated[name] = json.loads(f"[{text}]" if "," in text else text.lower())
-        except ValueError:
-            stated[name] = text
+        values = [_value(word.strip()) for word in text.split(",")]
+        stated[name] = values if len(values) > 1 else values[0]
     return conventions.to_model(convention, X, response, **stated)
+
+
+def _value(word: str) -> Any:
+    """A number, a truth value as R or Python writes it, or else the word itself."""
+    if tables.NUMBER.fullmatch(word) or word.lower() in ("inf", "-inf"):
+        return float(word)
+    return {"t": True, "true": True, "f": False, "false": False}.get(word.lower(), word)
 
 
 def _loss(text: str) -> Any:

@@ -80,6 +80,26 @@ def vector(value: Any, label: str, size: int | None = None, of: str = "columns")
     return frozen(array)
 
 
+def by_name(value: Any, names: tuple[str, ...] | None, label: str) -> Any:
+    """A Series or a dict with one entry a column, in the order of `names`; anything else as it is."""
+    if hasattr(value, "columns") and np.shape(value)[1:] == (1,) and hasattr(value, "iloc"):
+        value = value.iloc[:, 0]
+    if not hasattr(value, "items") or np.ndim(value) > 1:
+        return value
+    entries = {str(name): entry for name, entry in value.items()}
+    if names is None or not (entries.keys() & set(names)) or list(map(str, value.keys())) == list(names):
+        return [entry for _, entry in value.items()]
+    if odd := entries.keys() ^ set(names):
+        raise InputError(f"The labels of {label} are not the columns of X: {min(odd)!r} is in only one of them.")
+    return [entries[name] for name in names]
+
+
+def flag(value: Any, label: str) -> bool:
+    if not isinstance(value, bool | int | np.bool_ | np.integer) or value not in (0, 1):
+        raise InputError(f"{label} must be True or False, not {value!r}.")
+    return bool(value)
+
+
 def weights(value: Any, label: str, size: int | None = None, of: str = "columns") -> Array:
     array = vector(value, label, size, of)
     if (array < 0).any():

@@ -158,6 +158,19 @@ class Problem:
         origin = float(np.median(y)) if residual and self.data.intercept else 0.0
         return LossTree(eta, self.declare_loss(eta, y - origin) if origin else total, origin, residual)
 
+    @cached_property
+    def escapes(self) -> Array:
+        """+1 or -1 where a row's loss keeps falling, ever more slowly, as eta moves that way; else 0."""
+        if self.squared or self.loss_tree.residual:
+            return np.zeros(self.data.n)
+        terms = self.loss(self.loss_tree.eta, self.data.observed[0])
+
+        def falls(way: float) -> Array:
+            near, far, end = (expressions.evaluate(terms, np.full(self.data.n, way * k)) for k in (12, 20, 1e6))
+            return (far < near) & (end <= far) & (near - end < 1e-3)
+
+        return falls(1) * 1.0 - falls(-1) if terms.size > 1 or self.data.n == 1 else np.zeros(self.data.n)
+
     @property
     def origin(self) -> Mean:
         """What a fit's `level`, its value at the column means, is measured from."""

@@ -57,15 +57,11 @@ class Elastic(NamedTuple):
 
 @dataclass(frozen=True, eq=False, slots=True)
 class Smooth:
-    """A loss `declare` whose first two derivatives in eta are known, as is its inverse link.
-
-    `escapes(y)` is +1 or -1 where a row's loss falls for ever as eta moves that way, else 0.
-    """
+    """A loss `declare` whose first two derivatives in eta are known, as is its inverse link."""
 
     declare: Callable[[Any, Array], Any]
     derivatives: Callable[[Array, Array], tuple[Array, Array]]
     mean: Callable[[Array], Array]
-    escapes: Callable[[Array], Array]
 
     def __call__(self, eta: Any, y: Array) -> Any:
         return self.declare(eta, y)

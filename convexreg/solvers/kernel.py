@@ -8,6 +8,7 @@ R is the upper Cholesky factor of G + lam diag(u) on the active columns, order[:
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 import numba
@@ -19,6 +20,7 @@ EPS = 2.0**-52
 NOISE = 8 * EPS  # a correlation is known to this share of the terms that make it
 DEPENDENT = 1e-13  # a squared pivot below this share of G_jj puts column j in the active span
 SMALL = 64
+index: Any = np.uint64  # numba vectorises a loop only where its index cannot be negative
 whole: Any = np.int64  # numba compiles a function anew for each literal integer that it is passed
 OPTIONS: Any = {"fastmath": {"reassoc", "contract"}, "error_model": "numpy", "no_cfunc_wrapper": True}
 entry: Any = numba.njit(cache=True, nogil=True, **OPTIONS)
@@ -26,62 +28,34 @@ compiled: Any = numba.njit(**OPTIONS | {"no_cpython_wrapper": True})  # wrappers
 
 
 @compiled
-def dot(a: Array, b: Array) -> float:
-    total = 0.0
-    for i in range(len(a)):
-        total += a[i] * b[i]
-    return total
-
-
-@compiled
-def subtract(y: Array, scale: float, x: Array) -> None:
-    for i in range(len(y)):
-        y[i] -= scale * x[i]
-
-
-@compiled
-def subtract_four(y: Array, a: float, p: Array, b: float, q: Array, c: float, r: Array, d: float, s: Array) -> None:
-    """Four rows to one pass over y: these loops wait on memory, not on arithmetic."""
-    for i in range(len(y)):
-        y[i] -= a * p[i] + b * q[i] + c * r[i] + d * s[i]
-
-
-@compiled
 def forward(R: Array, k: int, x: Array) -> None:
-    for first in range(0, k, 4):
-        end = min(first + 4, k)
-        for i in range(first, end):
-            x[i] /= R[i, i]
-            for j in range(i + 1, end):
-                x[j] -= x[i] * R[i, j]
-        if end < k:
-            a, b, c, d = first, first + 1, first + 2, first + 3
-            subtract_four(x[end:k], x[a], R[a, end:k], x[b], R[b, end:k], x[c], R[c, end:k], x[d], R[d, end:k])
+    """x = R^-T x"""
+    for i in range(k):
+        x[i] = solved = x[i] / R[i, i]
+        for j in range(index(i + 1), index(k)):
+            x[j] -= solved * R[i, j]
 
 
 @compiled
 def backward(R: Array, k: int, x: Array) -> None:
+    """x = R^-1 x"""
     for i in range(k - 1, -1, -1):
-        x[i] = (x[i] - dot(R[i, i + 1 : k], x[i + 1 : k])) / R[i, i]
-
-
-@compiled
-def solve(R: Array, k: int, x: Array) -> None:
-    forward(R, k, x)
-    backward(R, k, x)
+        total = x[i]
+        for j in range(index(i + 1), index(k)):
+            total -= R[i, j] * x[j]
+        x[i] = total / R[i, i]
 
 
 @compiled
 def residual_correlations(G: Array, c: Array, order: Array, k: int, b: Array, out: Array) -> None:
-    """out = c - G b"""
-    m = len(c)
-    for j in range(m):
+    """out = c - G b, four rows to a pass: this loop waits on memory, not on arithmetic."""
+    for j in range(len(c)):
         out[j] = c[j]
-    for i in range(0, k - 3, 4):
-        p, q, r, s = order[i], order[i + 1], order[i + 2], order[i + 3]
-        subtract_four(out, b[p], G[p, :m], b[q], G[q, :m], b[r], G[r, :m], b[s], G[s, :m])
-    for i in range(k - k % 4, k):
-        subtract(out, b[order[i]], G[order[i], :m])
+    for i in range(0, k, 4):
+        p, q, r, s = order[i], order[min(i + 1, k - 1)], order[min(i + 2, k - 1)], order[min(i + 3, k - 1)]
+        bp, bq, br, bs = b[p], b[q] * (i + 1 < k), b[r] * (i + 2 < k), b[s] * (i + 3 < k)
+        for j in range(len(c)):
+            out[j] -= bp * G[p, j] + bq * G[q, j] + br * G[r, j] + bs * G[s, j]
 
 
 @compiled
@@ -98,7 +72,10 @@ def pivot(G: Array, R: Array, order: Array, k: int, j: int, ridge: float, z: Arr
     for i in range(k):
         z[i] = G[j, order[i]]
     forward(R, k, z)
-    return 1 - dot(z[:k], z[:k]) / (G[j, j] + ridge)
+    inside = 0.0
+    for i in range(k):
+        inside += z[i] * z[i]
+    return 1 - inside / (G[j, j] + ridge)
 
 
 @compiled
@@ -109,7 +86,7 @@ def add(G: Array, R: Array, order: Array, k: int, j: int, ridge: float, z: Array
         return False
     for i in range(k):
         R[i, k] = z[i]
-    R[k, k] = np.sqrt(share * (G[j, j] + ridge))
+    R[k, k] = math.sqrt(share * (G[j, j] + ridge))
     order[k] = j
     return True
 
@@ -121,26 +98,24 @@ def drop(R: Array, order: Array, k: int, at: int, z: Array) -> None:
     They turn z too, so that z = R^-T v stays true.
     """
     for i in range(k):
-        row = R[i, max(at, i - 1) : k]
-        for j in range(len(row) - 1):
-            row[j] = row[j + 1]
+        for j in range(index(max(at, i - 1)), index(k - 1)):
+            R[i, j] = R[i, j + index(1)]
     for i in range(at, k - 1):
         order[i] = order[i + 1]
-        upper, lower = R[i, i : k - 1], R[i + 1, i : k - 1]
-        length = np.hypot(upper[0], lower[0])
-        cos, sin = upper[0] / length, lower[0] / length
+        length = math.hypot(R[i, i], R[i + 1, i])
+        cos, sin = R[i, i] / length, R[i + 1, i] / length
         z[i], z[i + 1] = cos * z[i] + sin * z[i + 1], cos * z[i + 1] - sin * z[i]
-        for j in range(len(upper)):
-            upper[j], lower[j] = cos * upper[j] + sin * lower[j], cos * lower[j] - sin * upper[j]
+        for j in range(index(i), index(k - 1)):
+            upper, lower = R[i, j], R[i + 1, j]
+            R[i, j], R[i + 1, j] = cos * upper + sin * lower, cos * lower - sin * upper
 
 
 @compiled
 def descend(
     c: Array, w: Array, lam: float, nonneg: bool, R: Array, order: Array, k: int, sign: Array,
-    b: Array, x: Array,
+    b: Array, x: Array, z: Array,
 ) -> int:  # fmt: skip
     """Move b to the minimum over its face, dropping each column that reaches zero on the way."""
-    z = np.empty(len(c))
     for i in range(k):
         j = order[i]
         z[i] = c[j] - lam * w[j] * sign[j]
@@ -203,7 +178,8 @@ def exchange(
 @entry
 def settle(
     G: Array, c: Array, w: Array, u: Array, nonneg: bool, R: Array, order: Array, k: int,
-    sign: Array, b: Array, lams: Array, factored: float, length: float, coefs: Array, slope: Array, notes: Array,
+    sign: Array, b: Array, lams: Array, factored: float, length: float, coefs: Array,
+    slope: Array, notes: Array, scratch: Array,
 ) -> tuple[int, int]:  # fmt: skip
     """Solve at each lam in turn by an active-set method that starts from b.
 
@@ -213,17 +189,17 @@ def settle(
     `factored` is the lam whose ridge term R holds.
     """
     m = len(c)
-    g, excess, x = np.empty(m), np.empty(m), np.empty(m)
-    batch, work = 4, 0.0
+    g, excess, x = scratch[0], scratch[1], scratch[2]
+    batch, work, curved = 4, 0.0, u[largest(u)] > 0 if m else False
     for point in range(len(lams)):
         lam = lams[point]
-        if lam != factored and dot(u, u) > 0:
+        if lam != factored and curved:
             if k > SMALL and point > 0:
                 return k, point  # LAPACK factors a large system sooner
             k = refactor(G, u, lam, R, order, k, sign, b, x)
         for _ in range(20 * m + 100):
             before = k
-            k = descend(c, w, lam, nonneg, R, order, k, sign, b, x)
+            k = descend(c, w, lam, nonneg, R, order, k, sign, b, x, excess)
             batch = max(4, batch // 2) if 4 * (before - k) > batch else min(2 * batch, 16 + k // 2)
             work += (before - k + 1) * 3.0 * k * k + 1.0 * k * m
             if work > 2e9:
@@ -235,11 +211,11 @@ def settle(
                     excess[j] > 0
                     and sign[j] == 0
                     and (
-                        excess[j] > 1e-9 * length * np.sqrt(G[j, j]) + 1e-3 * lam * w[j]
+                        excess[j] > 1e-9 * length * math.sqrt(G[j, j]) + 1e-3 * lam * w[j]
                         or excess[j] > NOISE * term_size(G, c, b, j)
                     )
                 ):
-                    excess[j] /= np.sqrt(G[j, j] + lam * u[j])
+                    excess[j] /= math.sqrt(G[j, j] + lam * u[j])
                 else:
                     excess[j] = 0.0
             added, moved = 0, False
@@ -258,11 +234,12 @@ def settle(
             work += 1.0 * added * k * k
             if added == 0 and not moved:
                 break
-        finish(G, c, w, u, lam, nonneg, R, order, k, sign, b, g, length, coefs[point], notes[point])
+        finish(G, c, w, u, lam, nonneg, R, order, k, sign, b, g, length, coefs[point], notes[point], x, excess)
     for i in range(k):
         j = order[i]
         x[i] = -(w[j] * sign[j] + u[j] * b[j])
-    solve(R, k, x)
+    forward(R, k, x)
+    backward(R, k, x)
     for i in range(k):
         slope[order[i]] = x[i]
     return k, len(lams)
@@ -293,31 +270,32 @@ def refactor(G: Array, u: Array, lam: float, R: Array, order: Array, k: int, sig
 @compiled
 def finish(
     G: Array, c: Array, w: Array, u: Array, lam: float, nonneg: bool, R: Array, order: Array,
-    k: int, sign: Array, b: Array, g: Array, length: float, coef: Array, note: Array,
+    k: int, sign: Array, b: Array, g: Array, length: float, coef: Array, note: Array, x: Array, probe: Array,
 ) -> None:  # fmt: skip
     """Refine once, round noise to zero, and note how far rounding could have moved the answer."""
-    x, probe = np.empty(len(c)), np.empty(len(c))
     terms = length * length
     for i in range(k):
         j = order[i]
         terms += G[j, j] * b[j] * b[j]
         x[i] = g[j] - lam * (w[j] * sign[j] + u[j] * b[j])
-        probe[i] = EPS * np.sqrt(G[j, j]) * (((i * i * 0.7548776662 + i * 0.381966) % 1) * 4 - 1.7)
-    solve(R, k, x)
-    solve(R, k, probe)
-    scale, error = np.sqrt(terms), 0.0
+        probe[i] = EPS * math.sqrt(G[j, j]) * (((i * i * 0.7548776662 + i * 0.381966) % 1) * 4 - 1.7)
+    forward(R, k, x)
+    backward(R, k, x)
+    forward(R, k, probe)
+    backward(R, k, probe)
+    scale, error = math.sqrt(terms), 0.0
     for i in range(k):
         j = order[i]
         curvature = G[j, j] + lam * u[j]
-        error = max(error, abs(probe[i]) * np.sqrt(curvature), EPS * curvature / R[i, i] ** 2)
+        error = max(error, abs(probe[i]) * math.sqrt(curvature), EPS * curvature / R[i, i] ** 2)
         coef[j] = b[j] + x[i]
         pull = (coef[j] * sign[j] if nonneg or w[j] > 0 else abs(coef[j])) * curvature / NOISE
-        if pull < 2 * np.sqrt(k * G[j, j]) * scale and pull < 2 * term_size(G, c, b, j):
+        if pull < 2 * math.sqrt(k * G[j, j]) * scale and pull < 2 * term_size(G, c, b, j):
             coef[j] = 0.0
     note[0] = error * scale / length if length > 0 else 0.0
     for j in range(len(c)):  # a nearly dependent column at its bound could replace an active one
         slack = lam * w[j] - (g[j] if nonneg else abs(g[j]))
-        if sign[j] == 0 and slack < 64 * EPS * scale * np.sqrt(G[j, j]) and G[j, j] > 0:
+        if sign[j] == 0 and slack < 64 * EPS * scale * math.sqrt(G[j, j]) and G[j, j] > 0:
             if pivot(G, R, order, k, j, lam * u[j], x) < 1e-5:
                 note[1] = 1.0
                 return
@@ -326,21 +304,21 @@ def finish(
 @entry
 def next_knot(
     G: Array, c: Array, w: Array, nonneg: bool, R: Array, order: Array, k: int, sign: Array,
-    b: Array, lam: float, length: float, note: Array,
+    b: Array, lam: float, length: float, note: Array, work: Array,
 ) -> tuple[int, float]:  # fmt: skip
     """Follow the lasso path from b at lam down to its next knot (LARS with the lasso rule).
 
     Ties are settled one column at a time, lowest number first, which cannot cycle (Murty's rule).
-    Returns k and the knot's lam; b holds the fit there.
+    Returns k and the knot's lam; b holds the fit there. `work` is six rows of zeros.
     """
     m = len(c)
-    d, g, rate, x, zero = np.zeros(m), np.empty(m), np.empty(m), np.empty(m), np.zeros(m)
-    barred = np.zeros(m)
+    d, g, rate, x, zero, barred = work[0], work[1], work[2], work[3], work[4], work[5]
     residual_correlations(G, c, order, k, b, g)
     for _ in range(20 * m + 100):
         for i in range(k):
             x[i] = w[order[i]] * sign[order[i]]
-        solve(R, k, x)
+        forward(R, k, x)
+        backward(R, k, x)
         for j in range(m):
             d[j] = 0.0
         for i in range(k):
@@ -363,10 +341,11 @@ def next_knot(
                         if real and step > 0:
                             step, who, side = slack / closing if slack > noise else 0.0, j, s
         if step > 0:
-            subtract(b, -step, d)
-            subtract(g, -step, rate)
+            for j in range(m):
+                b[j] += step * d[j]
+                g[j] += step * rate[j]
             # Refining at each knot keeps rounding from piling up along the path.
-            finish(G, c, w, zero, lam - step, nonneg, R, order, k, sign, b, g, length, b, note)
+            finish(G, c, w, zero, lam - step, nonneg, R, order, k, sign, b, g, length, b, note, x, rate)
             if who >= 0:
                 b[who] = 0.0
             return k, lam - step

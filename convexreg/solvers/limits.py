@@ -15,7 +15,6 @@ from convexreg.declarations import expressions
 from convexreg.declarations.inputs import Array
 from convexreg.declarations.problem import Problem
 from convexreg.declarations.records import Candidate, Strength
-from convexreg.declarations.structure import Smooth
 from convexreg.errors import CertificationError, InfeasibleError, UnboundedError
 from convexreg.solvers import backends, loss_blocks, refine
 from convexreg.solvers.canonical import canonical
@@ -40,8 +39,8 @@ def _minimum(block: Block, *guesses: Array) -> tuple[Point | None, Program]:
             found = np.abs(point.x[: len(size)])
             if point.error <= 1e-9 and (found <= 1e3 * size).all():
                 return point, program
-            size = np.maximum(size, found)
-    return point, program
+            ran, size = (found > 1e3 * size).any(), np.maximum(size, found)
+    return None if ran else point, program
 
 
 def _guesses(problem: Problem) -> list[Array]:
@@ -92,18 +91,22 @@ def lowest(problem: Problem) -> Lowest:
         near = pattern(guesses[0][:-1])
         sharp = expressions.sharpened(P) if zero and not P.is_qpwa() else P
         penalty = compiled(problem, "penalty", near) if sharp is P else canonical(beta, beta.size + 1, sharp)
-        point, program = _minimum(stack([penalty, compiled(problem, "constraints", near)], beta.size + 1), *guesses)
-        if point is None:
-            problem.cache["lowest"] = Lowest(-math.inf, None)
-        else:
-            x = np.where(np.abs(point.x) > 1e-14 * program.size, point.x, 0.0)[: len(penalty.c)]
-            value = 0.0 if zero else problem.penalty_at(x[: beta.size])
-            s, rows = penalty.slack(x), slice(len(penalty.b))
-            s *= penalty.cones.shared(np.abs(s) / program.reach[rows]) > 1e-9
-            held = penalty.cones.shared(np.abs(point.z / program.scales(point.x, point.z).z)[rows]) > 1e-9
-            x = 0 * x if zero and not penalty.b.any() and not s[held].any() else x
-            face = penalty.on_rays(s, held)
-            problem.cache["lowest"] = Lowest(value, face.pinned(np.append(x, np.ones(len(face.c) - len(x)))))
+        constraints, shared = compiled(problem, "constraints", near), beta.size + 1
+        point, program = _minimum(whole := stack([penalty, constraints], shared), *guesses)
+        problem.cache["lowest"] = Lowest(-math.inf, None)
+        if point is not None:
+            x = np.where(np.abs(point.x) > 1e-14 * program.size, point.x, 0.0)
+            value, further = (0.0 if zero else problem.penalty_at(k * x[: beta.size]) for k in (1, 2))
+            s = whole.slack(x)
+            s *= whole.cones.shared(np.abs(s) / program.reach) > 1e-9
+            held = whole.cones.shared(np.abs(point.z / program.scales(point.x, point.z).z)) > 1e-9
+            # The frame states the constraints again, so they are wanted here only for a curved face.
+            if not held[len(penalty.b) :][constraints.cones.kind > NONNEG].any():
+                whole, x, s, held = penalty, x[: len(penalty.c)], s[: len(penalty.b)], held[: len(penalty.b)]
+            x = 0 * x if zero and not whole.b.any() and not s[held].any() else x
+            face = whole.on_rays(s, held)
+            if problem.constraints or not further < value - 1e-6 * abs(value):  # else P only tends to its bound
+                problem.cache["lowest"] = Lowest(value, face.pinned(np.append(x, np.ones(len(face.c) - len(x)))))
     return problem.cache["lowest"]
 
 
@@ -127,7 +130,8 @@ def least_penalised(problem: Problem, fit: Candidate) -> Candidate:
     if best is None or best.error > 1e-9:
         return fit
     found = np.where(np.abs(best.x) > 1e-14 * program.size, best.x, 0.0)[:shared]
-    if not problem.penalty_at(found[:-1]) < problem.penalty_at(fit.coef) * (1 - 1e-12):
+    before = problem.penalty_at(fit.coef)
+    if not problem.penalty_at(found[:-1]) < before - 1e-12 * abs(before):
         return fit
     level = found[-1] if loss is not None and loss.cones.polyhedral else point[-1]
     return fit._replace(coef=found[:-1], level=level, witness=None)
@@ -225,12 +229,11 @@ def _tangent(block: Block, x: Array, z: Array, reach: Array) -> tuple[Block, Any
 
 
 def require_separation_costs(problem: Problem, strength: Strength) -> None:
-    """Raise if some ray lowers a logistic or Poisson loss for ever, at no cost in penalty."""
-    assert isinstance(problem.loss, Smooth)
+    """Raise if some ray lowers a loss such as the logistic for ever, at no cost in penalty."""
     shared, size = problem.data.p + 1, sizes(problem)
     frame = Frame.near(problem, strength, size)
     # Rows may only move the way in which their loss falls, and by at most 1.
-    link, side = loss_blocks.predictor(problem), problem.loss.escapes(problem.data.observed[0])
+    link, side = loss_blocks.predictor(problem), problem.escapes
     n, sign = len(side), np.where(side == 0, 1.0, side)
     rows, eta = len(link.b) + np.arange(n), shared + np.arange(n)
     A = Entries(*joined([link.A, (rows, eta, -sign), (rows + n, eta, sign)]))
@@ -249,7 +252,7 @@ def require_separation_costs(problem: Problem, strength: Strength) -> None:
 
 def require_bounded(problem: Problem, strength: Strength) -> None:
     """Raise if the objective falls without bound along a ray, once that ray is verified."""
-    if isinstance(problem.loss, Smooth):
+    if problem.escapes.any():
         return require_separation_costs(problem, strength)
     program = Frame.near(problem, strength, sizes(problem)).whole()
     block, ray = program.block, backends.solve(program)

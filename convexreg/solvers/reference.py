@@ -134,7 +134,17 @@ def _follow(work: WorkingSet, top: float) -> tuple[Array, Array, Array]:
     while (lam := rows[-1][0]) > 0 and len(rows) < 50 * len(work.c) + 100:
         before, note = work.sign.copy(), np.zeros(2)
         work.k, lam = kernel.next_knot(
-            work.G, work.c, work.w, *state, work.k, work.sign, work.b, lam, work.length, note
+            work.G,
+            work.c,
+            work.w,
+            *state,
+            work.k,
+            work.sign,
+            work.b,
+            lam,
+            work.length,
+            note,
+            np.zeros((6, len(work.c))),
         )
         if len(rows) > 1 and (before == work.sign).all():
             rows.pop()  # no column moved there after all

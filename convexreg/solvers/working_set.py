@@ -40,9 +40,10 @@ class WorkingSet:
     def extend(self, new: Array) -> None:
         design, old, size = self.data.design, len(self.columns), len(self.columns) + len(new)
         if size > len(self.G):
-            room = min(self.data.p, max(2 * size, 256) + 8)
+            room = min(self.data.p, max(size + size // 2, 256) + 8)
+            rank = room if self.P.l2.any() else min(room, design.shape[0] + 1)
             require_memory(16 * room**2, f"A working set of {size} columns")
-            self.G, self.R = _grown(self.G, old, room), _grown(self.R, self.k, room)
+            self.G, self.R = _grown(self.G, old, room), _grown(self.R, self.k, rank)
             if not design.sparse:
                 self.store, before = np.empty((room, design.shape[0])), self.store
                 self.store[:old] = before[:old]
@@ -70,7 +71,8 @@ class WorkingSet:
             factored = self.refactor(lams[done]) if self.k > kernel.SMALL and self.u.any() else -1.0
             self.k, more = kernel.settle(
                 self.G, self.c, self.w, self.u, self.P.nonneg, self.R, self.order, self.k,
-                self.sign, self.b, lams[done:], factored, self.length, coefs[done:], self.slope, notes[done:],
+                self.sign, self.b, lams[done:], factored, self.length,
+                coefs[done:], self.slope, notes[done:], np.empty((3, len(self.c))),
             )  # fmt: skip
             done += more
             if done == len(lams):
@@ -133,12 +135,12 @@ class WorkingSet:
         if self.complete and lams[-1] > 0:
             return self.settle(lams)
         coefs, notes = np.zeros((len(lams), self.data.p)), np.zeros((len(lams), 2))
-        done = 0
+        done, wide = 0, 2 * self.data.p > self.data.n
         while done < len(lams):
             last = min(self.lam, top)
             # Stepping stones keep the set small, and lead lam = 0 to the fit of least penalty.
             stone = last * (1e-3 if self.complete else 0.3 if last > 1e-3 * top else 0.03)
-            if lams[done] < 0.7 * stone and stone > 1e-13 * top:
+            if lams[done] < 0.7 * stone and stone > 1e-13 * top and (wide or lams[done] == 0):
                 self.checked(np.array([stone]), rounds=1)
                 continue
             end = done + max(1, int((lams[done:] >= SPAN * lams[done]).sum()))

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from convexreg import conventions
+from convexreg import conventions, duals
 from convexreg.checks.certificate import Certificate
 from convexreg.checks.general import best_level
 from convexreg.declarations import inputs
@@ -47,8 +47,7 @@ class Audit(Report):
 
     @cached_property
     def optimum(self) -> Fit:
-        ball, value = self.strength
-        return self.model.solve(t=value) if ball else self.model.solve(lam=value)
+        return tolerance.optimum(self.model, self.strength)
 
     @cached_property
     def suboptimality(self) -> float:
@@ -206,6 +205,7 @@ def audit(
     Coefficients that were printed to a few digits or held in float32 are judged by the best point
     that rounds to them. Without `intercept`, the best one is taken.
     """
+    coef, intercept = duals.aligned(model, coef, intercept)
     strength, tol = model.strength(lam, t), inputs.scalar(tol, "tol", 0, 1)
     coef = inputs.vector(coef, "coef", len(model.names))
     intercept = None if intercept is None else inputs.scalar(np.asarray(intercept).item(), "intercept", -1e300, 1e300)

@@ -17,7 +17,7 @@ from convexreg.declarations.records import Strength
 from convexreg.declarations.structure import Separable
 from convexreg.errors import CertificationError, InputError
 from convexreg.model import Model
-from convexreg.verify.tolerance import intercept_fits, unrounded
+from convexreg.verify.tolerance import intercept_fits, optimum, unrounded
 
 if TYPE_CHECKING:
     from convexreg.verify.audit import Audit
@@ -127,32 +127,30 @@ def _stories(model: Model, coef: Array, intercept: float | None, lam: float) -> 
         )
 
 
-def _other_mix(audit: Audit) -> tuple[Story, float] | None:
-    """The l1 and l2 strengths that best explain the gradients of the non-zero coefficients."""
-    model, coef, P = audit.model, audit.coef, audit.model.penalty
-    used = np.flatnonzero(coef)
-    if not (model.problem.elastic and isinstance(P, Separable)) or len(used) < 3:
+def _other_mix(audit: Audit, model: Model) -> tuple[Story, float] | None:
+    """The l1 and l2 strengths on `model` that best explain the gradients of the non-zero coefficients."""
+    coef, P, scale, used = audit.coef, model.penalty, model.problem.scale, np.flatnonzero(audit.coef)
+    if not (model.problem.smooth and isinstance(P, Separable)) or len(used) < 3:
         return None
-    scale, (v, u) = (
-        model.problem.scale,
-        (np.ones(len(coef)) if a is None else a for a in (P.v, P.u if P.u is not None else P.v)),
-    )
+    v = np.ones(len(coef)) if P.v is None else P.v
+    u = v if P.u is None else P.u
     terms = np.column_stack([v * np.sign(coef), 2 * u * scale * coef])[used]
     lams = np.linalg.lstsq(terms, -(audit.certificate.balance.gradient / scale)[used], rcond=None)[0].clip(0)
     if not lams.any():
         return None
     words = f"{lams[0]:.6g} on the l1 term and {lams[1]:.6g} on the l2 term (l1_ratio {lams[0] / lams.sum():.4g})"
-    for name, got, own in zip(("l1", "l2"), lams, (float(P.r), 1 - float(P.r)), strict=True):
-        if (
-            got
-            and own
-            and not audit.strength.ball
-            and audit.strength.value
-            and (factor := known_factor(model, got / own / audit.strength.value, 1e-3))
-        ):
+    for name, got, share in zip(("l1", "l2"), lams, (float(P.r), 1 - float(P.r)), strict=True):
+        own = 0.0 if audit.strength.ball else share * audit.strength.value
+        if got and own and (factor := known_factor(model, got / own, 3e-3)):
             words += f"; the {name} term is yours times {factor}"
     mixed = model.replace(penalty=penalties.elastic_net(lams[0] / lams.sum(), v, u))
     return Story(Cause.other_l1_ratio, words, mixed, coef, None), float(lams.sum())
+
+
+def _distance(story: Story, strength: Strength) -> float:
+    """From the optimum of the story's problem, on columns of one length."""
+    best, norms = optimum(story.model, strength).coef, story.model.problem.data.norms
+    return float(np.linalg.norm((story.coef - best) * norms) / (np.linalg.norm(best * norms) + 1e-300))
 
 
 def diagnose(audit: Audit) -> tuple[Cause, str]:
@@ -213,12 +211,15 @@ def diagnose(audit: Audit) -> tuple[Cause, str]:
             enough if known else tol
         ):
             return told(story, worst, f", {where}")
-    if (
-        (mix := _other_mix(audit))
-        and (worst := miss(mix[0], Strength(False, mix[1]))) <= max(tol, enough / 10)
-        and worst < 0.01 * audit.violation
-    ):
-        return told(mix[0], worst)
+    for base in (same, *stories[:1]):
+        if mix := _other_mix(audit, base.model):
+            worst = miss(mix[0], Strength(False, mix[1]))
+            if worst <= max(tol, enough / 4) and worst < 0.01 * audit.violation:
+                return told(mix[0], worst) if base is same else told(base, worst, f", and {mix[0].words}")
+    # A solver at its default tolerance may break every audit, yet sit right beside one optimum.
+    for story in stories:
+        if (apart := _distance(story, strength)) <= min(0.03, 0.1 * _distance(same, strength)):
+            return story.cause, f"It has not converged, but it is within {apart:.1e} of the optimum with {story.words}."
     return _unfinished(audit)
 
 
@@ -237,8 +238,11 @@ def _unfinished(audit: Audit) -> tuple[Cause, str]:
     # A coordinate descent that stops early leaves its last coordinate exactly stationary.
     mid_sweep = left < 1 and (audit.violations[used] < 1e-7).any()
     if left < 0.01 or mid_sweep:
-        return (
-            Cause.not_converged,
-            f"It has made {max(1 - left, 0):.4%} of the possible descent on this very problem, and stopped short.",
+        return Cause.not_converged, (
+            f"It stopped short on this very problem: its objective is {audit.suboptimality:.1e} too high. Tighten the "
+            "solver's tolerance, and fit at this strength: do not interpolate along a path."
         )
-    return Cause.unknown, "None of the known mistakes explains it."
+    binary = problem.squared and problem.data.kept and np.isin(audit.model.y, (0, 1)).all()
+    return Cause.unknown, "None of the known mistakes explains it." + " y is 0 or 1: was the loss logistic?" * bool(
+        binary
+    )

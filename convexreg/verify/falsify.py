@@ -101,6 +101,8 @@ class Search:
     def outcomes(self, X: Array, y: Array, rng: np.random.Generator) -> Iterator[tuple[str, Case, str | None]]:
         """Each regime of one design, and how it went. "rejected" is outside the hypotheses."""
         model = self.model(X, y)
+        if not y.any():  # nothing would set a scale for the formula's own rounding
+            return
         for regime, value in [("a whole path", 0.0)] if self.form == "path" else cases.regimes(model, self.form, rng):
             case = Case(X, y, value)
             yield regime, case, self.judge(model, case) if self.allows(case) else "rejected"
@@ -120,6 +122,7 @@ class Search:
         try:
             return (
                 cases.is_of(self.design, case.X)
+                and bool(case.y.any())
                 and self.allows(case)
                 and self.judge(self.model(case.X, case.y), case) == kind
             )
@@ -229,6 +232,12 @@ def falsify(
     may also be a bare penalty. Any optimal answer passes, to a margin of 1e-9 + 100 eps cond(X)^2.
     """
 
+    try:
+        names = list(inspect.signature(formula).bind(0, 0, 0).arguments)
+    except TypeError as error:
+        raise InputError(f"The formula must take (X, y, {form}): {error}.") from None
+    hint = ' If its last argument is lam, pass form="lam".' * (form == "t" and names[-1].startswith("lam"))
+
     def judge(model: Model, case: Case) -> str | None:
         coef = answer_of(formula, case)
         if isinstance(coef, str):
@@ -244,7 +253,9 @@ def falsify(
             proved = is_proved_wrong(fit, coef, margin_for(case.X))
         except TooLargeError:
             proved = False
-        return Counterexample(*case, form, coef, fit.coef, duals.kkt(model, coef, **strength).reason, proved, call=call)
+        return Counterexample(
+            *case, form, coef, fit.coef, duals.kkt(model, coef, **strength).reason + hint, proved, call=call
+        )
 
     search = Search(judge, method, _form(form), design, assume, seed)
     return search.run(trials, n_jobs, describe)

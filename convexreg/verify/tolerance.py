@@ -12,6 +12,7 @@ from convexreg.checks.certificate import Certificate
 from convexreg.checks.general import best_level
 from convexreg.declarations.inputs import EPS, Array
 from convexreg.declarations.records import Candidate, Strength
+from convexreg.fit import Fit
 from convexreg.model import Model
 
 
@@ -22,13 +23,14 @@ class Score(NamedTuple):
     outside: float
     certificate: Certificate
     yardstick: Array
+    excess: float = 0.0  # of the objective, where the violations do not bound it
 
     @property
     def worst(self) -> float:
-        return float(np.max([self.violations.max(), self.outside, self.certificate.slackness]))
+        return float(np.max([self.violations.max(), self.outside, self.certificate.slackness, self.excess]))
 
 
-def score(model: Model, coef: Array, strength: Strength) -> Score:
+def score(model: Model, coef: Array, strength: Strength, tol: float) -> Score:
     """Each column's violation, less the rounding allowance, over the penalty's gradient."""
     problem, P = model.problem, model.problem.elastic
     with np.errstate(all="ignore"):
@@ -50,7 +52,17 @@ def score(model: Model, coef: Array, strength: Strength) -> Score:
     if lam == 0 or not yardstick.any():  # with no penalty to measure by, go by the terms of the gradient
         yardstick = 1e-2 * balance.size
     miss = np.maximum(miss - certificate.stationarity.tolerance * balance.size, 0)
-    return Score(miss / (yardstick + 1e-300), float(certificate.primal_feasibility), certificate, yardstick)
+    found = Score(miss / (yardstick + 1e-300), float(certificate.primal_feasibility), certificate, yardstick)
+    # Small violations bound the objective only where the penalty curbs every column, well above rounding.
+    curbed = P and P.penalised.all() and (1e-9 * balance.size < yardstick).all() and lam > 0 and not certificate.swamped
+    if curbed or found.worst > tol or certificate.ok:
+        return found
+    gap, rounding = duals.excess(optimum(model, strength), coef)
+    return found._replace(excess=max(gap - rounding, 0.0))
+
+
+def optimum(model: Model, strength: Strength) -> Fit:
+    return model.solve(t=strength.value) if strength.ball else model.solve(lam=strength.value)
 
 
 def resolution(values: Array) -> Array:
@@ -73,11 +85,10 @@ def resolution(values: Array) -> Array:
 
 def unrounded(model: Model, coef: Array, strength: Strength, tol: float) -> tuple[Array, Score]:
     """The best-scoring point that would print as `coef`."""
-    best, room = (coef, score(model, coef, strength)), resolution(coef)
+    best, room = (coef, score(model, coef, strength, tol)), resolution(coef)
     if best[1].worst <= tol or not (room > 2 * EPS * np.abs(coef)).any():
         return best
-    asked: dict[str, Any] = {"t" if strength.ball else "lam": strength.value}
-    fit = model.solve(**asked)
+    fit = optimum(model, strength)
     trials = [coef + np.clip(fit.coef - coef, -room, room)]
     P, used = model.problem.elastic, np.flatnonzero(coef)
     if P and len(used) <= 400 and fit.lam < math.inf:
@@ -90,7 +101,9 @@ def unrounded(model: Model, coef: Array, strength: Strength, tol: float) -> tupl
         miss = (best[1].certificate.balance.gradient + pull)[used] * weight
         trials.append(coef.copy())
         trials[-1][used] += room[used] * lsq_linear(weight[:, None] * hessian * room[used], -miss, (-1, 1), "bvls").x
-    return min([best, *((trial, score(model, trial, strength)) for trial in trials)], key=lambda pair: pair[1].worst)
+    return min(
+        [best, *((trial, score(model, trial, strength, tol)) for trial in trials)], key=lambda pair: pair[1].worst
+    )
 
 
 def intercept_fits(model: Model, coef: Array, intercept: Any, tol: float) -> bool:

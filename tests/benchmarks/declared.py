@@ -1,6 +1,6 @@
 """A user's penalty, against the same problem written by hand in cvxpy."""
 
-import math
+import multiprocessing
 
 import cvxpy as cp
 import numpy as np
@@ -16,7 +16,7 @@ PENALTIES = {
 LOSSES = {"squared": cr.losses.squared, "logistic": cr.losses.logistic, "quantile": cr.losses.quantile(0.5)}
 
 
-def by_hand(X, y, penalty, loss, lams, solver):
+def by_hand(X, y, penalty, loss, lams, solver, done):
     beta, intercept = cp.Variable(X.shape[1]), cp.Variable()
     lam = cp.Parameter(nonneg=True) if len(lams) > 1 else lams[0]
     eta = X @ beta + intercept
@@ -27,10 +27,11 @@ def by_hand(X, y, penalty, loss, lams, solver):
             lam.value = value
         stated.solve(solver=solver, warm_start=True)
         values.append(stated.objective.value)
+        done.value = len(values)
     return np.array(values)
 
 
-def compare(options, n, p, name, loss, points, patience):
+def compare(options, n, p, name, loss, points):
     if options.only not in (label := f"{n} x {p}, {name}, {loss}, {points} lam"):
         return []
     X, y = problem(n, p, "AR", options.seed)
@@ -48,13 +49,16 @@ def compare(options, n, p, name, loss, points, patience):
         objective = np.array([found.model.problem.loss_at(*point) for point in at]) + lams * found.ts
     else:
         objective = found.objective
-    theirs, values, winner = max(patience * seconds, 0.1), None, "none in time"
+    runs = []
     for solver in ("CLARABEL", None):
-        took, result = patiently(lambda solver=solver: by_hand(X, y, penalty, loss, lams, solver), theirs)
-        if result is not None and took < theirs:
-            theirs, values, winner = took, result, solver or "default"
-    excess, more = (math.nan if values is None else ((objective - values) / values).max(), ">" * (values is None))
-    row(label, ms(seconds), winner, more + ms(theirs), f"{more}{theirs / seconds:.2f}", "" if more else f"{excess:.0e}")
+        done, limit = multiprocessing.RawValue("i"), min([options.limit, *(run[0] for run in runs)])
+        took, values = patiently(lambda s=solver, done=done: by_hand(X, y, penalty, loss, lams, s, done), limit)
+        # A path that was stopped is scaled up, with the point in hand counted as finished.
+        runs.append((took * (points / (done.value + 1) if values is None else 1), values is None, solver, values))
+    theirs, stopped, winner, values = min(runs, key=lambda run: run[:2])
+    excess = "" if stopped else f"{((objective - values) / values).max():.0e}"
+    mark = (">" if points == 1 else "~") * stopped
+    row(label, ms(seconds), winner or "default", mark + ms(theirs), f"{mark}{theirs / seconds:.2f}", excess)
     return [theirs / seconds]
 
 
@@ -63,21 +67,16 @@ HEADER = ("problem", "ours, ms", "cvxpy's faster solver", "ms", "ratio", "our ob
 
 def large(options):
     shapes = [(3000, 300), (150, 2000)] if options.other_shapes else [(5000, 200), (300, 3000)]
-    for points, patience in ((1, 10 * options.patience), (30, 5 * options.patience)):
+    for points in (1, 30):
         row(*HEADER, header=True)
-        ratios = [
-            r
-            for n, p in shapes
-            for name in PENALTIES
-            for r in compare(options, n, p, name, "squared", points, patience)
-        ]
+        ratios = [r for n, p in shapes for name in PENALTIES for r in compare(options, n, p, name, "squared", points)]
         summarise(f"{points} lam", ratios)
 
 
 def small(options):
     row(*HEADER, header=True)
     few, many = ((80, 15), (1000, 30)) if options.other_shapes else ((50, 10), (2000, 50))
-    ratios = [r for name in PENALTIES for r in compare(options, *few, name, "squared", 1, 60)]
+    ratios = [r for name in PENALTIES for r in compare(options, *few, name, "squared", 1)]
     summarise(
-        "small", ratios + [r for loss in ("logistic", "quantile") for r in compare(options, *many, "l1", loss, 1, 60)]
+        "small", ratios + [r for loss in ("logistic", "quantile") for r in compare(options, *many, "l1", loss, 1)]
     )

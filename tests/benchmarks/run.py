@@ -1,7 +1,7 @@
 """Time convexreg's public interface beside its peers, in one run and with equal threads.
 
     python tests/benchmarks/run.py [path single declared small tools scale] [--seed 1] [--other-shapes]
-        [--threads 1] [--rscript PATH] [--adelie-python PATH] [--patience SECONDS]
+        [--threads 1] [--rscript PATH] [--adelie-python PATH] [--patience 4.5] [--limit 20]
 
 It prints Markdown tables. A peer that is missing is left out, and named.
 """
@@ -17,7 +17,8 @@ parser.add_argument("--threads", type=int, default=1)
 parser.add_argument("--other-shapes", action="store_true", help="shapes that were never tuned to")
 parser.add_argument("--rscript", help="an Rscript that has glmnet")
 parser.add_argument("--adelie-python", help="a Python that has adelie, which needs NumPy 1")
-parser.add_argument("--patience", type=float, default=6, help="a peer is stopped at this many times our time")
+parser.add_argument("--patience", type=float, default=4.5, help="a peer is stopped at this many times our time")
+parser.add_argument("--limit", type=float, default=20, help="seconds after which plain cvxpy is stopped")
 parser.add_argument("--only", default="", help="run just the rows whose label holds this text")
 
 if __name__ == "__main__":

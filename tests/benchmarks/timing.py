@@ -56,7 +56,7 @@ def row(*cells, header=False):
 
 
 def ms(seconds):
-    return f"{float(f'{1e3 * seconds:.3g}'):g}"
+    return f"{float(f'{1e3 * seconds:.3g}'):,g}"
 
 
 def summarise(label, ratios):
