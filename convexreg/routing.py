@@ -100,8 +100,8 @@ def _structured(problem: Problem, strength: Strength, solver: str) -> Iterator[C
         yield _warned(first)
     if solver == "reference":
         return
-    if solver == "auto" and not settled and np.count_nonzero(first.coef) > 8:  # far cheaper than pivoting
-        if answer := _general(problem, strength, "CLARABEL", None):
+    if solver == "auto" and not (settled or P.nonneg) and len(first.coef) > 12 and _well_conditioned(problem):
+        if answer := _general(problem, UNPENALISED, "auto", None):  # far cheaper than pivoting
             yield answer.candidate
     from convexreg.solvers import rational
 
@@ -118,6 +118,12 @@ def _structured(problem: Problem, strength: Strength, solver: str) -> Iterator[C
             yield _warned(_active_set(problem, strength))  # Cholesky is blind to column scales
         if answer := _general(problem, strength, "CLARABEL", None):
             yield answer.candidate
+
+
+def _well_conditioned(problem: Problem) -> bool:
+    """Whether least squares on X is beyond doubt in floating point, but for exact dependence."""
+    svd = spectrum(replace(problem, penalty=None))
+    return svd is not None and svd.rank > 0 and svd.d[-1] > 1e-4 * svd.d[0]
 
 
 def _warned(candidate: Candidate) -> Candidate:

@@ -72,7 +72,8 @@ def verdict(seed):
         return "exact arithmetic"
     coef = truth.coef.astype(float)
     scale = max(np.linalg.norm(data.target), np.abs(coef * data.norms).max())
-    if np.linalg.norm(data.design.predict(fit.coef - coef)) > 1e-9 * scale:
+    rounding = 1e-15 * np.abs(fit.coef) @ data.norms * (fit.solver == "exact")  # of an exact answer to doubles
+    if np.linalg.norm(data.design.predict(fit.coef - coef)) > 1e-9 * scale + rounding:
         return "fitted values"
     if "t" in strength and abs(fit.lam - truth.lam) > 1e-7 * truth.lam:
         # At the end of the path the last bit of t decides between a tiny lam and none.

@@ -22,6 +22,19 @@ def test_hostile_problems_against_exact_arithmetic(first):
     assert {seed: v for seed in range(first, first + 50) if (v := stress.verdict(seed))} == {}
 
 
+@pytest.mark.parametrize("seed", [10748, 10750, 12726, 14780, 15660])
+def test_problems_where_a_small_backward_error_misleads(seed):
+    assert stress.verdict(seed) is None
+
+
+def test_a_cone_solver_cannot_certify_what_it_cannot_resolve():
+    X, y = simulated(0)
+    model = cr.ols(X + 1e9, y, intercept=False)
+    assert model.solve().loss == pytest.approx(float(cr.exact.solve(model).loss), rel=1e-5)
+    with pytest.raises(cr.CertificationError):
+        model.solve(solver="CLARABEL")
+
+
 @pytest.mark.parametrize("shape", [(40, 8), (10, 25)])
 @pytest.mark.parametrize("method", METHODS)
 def test_routes_and_forms_agree(method, shape):

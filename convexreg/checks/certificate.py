@@ -86,7 +86,7 @@ class Certificate(Report):
     labels: tuple[str, ...] | None = None
     coef_error: float | None = None
     intercept_violation: float = 0.0
-    swamped: bool = False  # huge coefficients cancel, and nothing else vouches for them
+    swamped: bool = False  # rounding could hide a real violation, and no route vouches for the answer
 
     @property
     def residuals(self) -> dict[str, Residual]:
@@ -115,7 +115,7 @@ class Certificate(Report):
         if not self.slackness.ok:
             return "Complementary slackness fails: a constraint has both slack and a multiplier."
         if self.swamped and self.stationarity.ok:
-            return "The coefficients are so large, and cancel so heavily, that rounding hides any violation."
+            return "The columns are so nearly dependent, or cancel so heavily, that rounding hides any violation."
         if self.stationarity.ok:
             return "Dual feasibility fails." if self.gap.ok else "The duality gap is not zero."
         j = int(np.argmax(self.balance.violation))

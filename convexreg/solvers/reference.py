@@ -41,8 +41,11 @@ def floor(data: Data, P: Elastic) -> Candidate:
     pull = pull if P.nonneg else np.abs(pull)
     noise = 8 * EPS * data.norms * np.sqrt(data.target @ data.target + (coef * data.norms) @ (coef * data.norms))
     held = P.penalised & (pull > noise)
+    if not held.any():  # rounding may hide the pull on a column that is nearly a free one
+        return Candidate(coef, 0.0, NAME, error=error, tied=tied or bool(coef.any()))
     with np.errstate(divide="ignore"):
-        lam = (pull[held] / P.l1[held]).max(initial=0.0)
+        lam, blur = ((a[held] / P.l1[held]).max() for a in (pull, noise))
+    error = max(error, blur / lam / 8) if lam < np.inf else error
     return Candidate(coef, float(lam), NAME, error=error, tied=tied)
 
 
