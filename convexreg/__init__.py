@@ -34,10 +34,11 @@ from convexreg.methods import (
 from convexreg.model import Model
 from convexreg.nonconvex import mcp, scad
 from convexreg.path import Path
-from convexreg.verify.audit import audit, audit_estimator
+from convexreg.verify.audit import audit
 from convexreg.verify.causes import Cause
 from convexreg.verify.conformance import check_solver
 from convexreg.verify.crosscheck import crosscheck
+from convexreg.verify.estimators import audit_estimator
 from convexreg.verify.falsify import falsify, falsify_claim
 
 __all__ = [

@@ -177,7 +177,7 @@ def _mended(model: Model, points: reference.Points, ts: Array | None, knots: boo
     if ts is not None:
         room = (ts - P.value(coefs)) / (ts + separable.TINY)
         residuals = np.maximum(residuals, np.where(lams > 0, np.abs(room), -room))
-    doubtful = ~(residuals <= TOLERANCE) | (points.tied & (lams == 0) & P.l2.any())
+    doubtful = ~(residuals <= TOLERANCE) | (points.tied & (lams == 0) & (P.l2.any() or data.p < data.n))
     if points.tied.any() or not points.errors.max() <= 1e-11:
         doubtful |= routing.in_doubt(problem, points.errors, points.tied, np.count_nonzero(coefs, axis=1))
     for i in np.flatnonzero(doubtful):

@@ -6,6 +6,7 @@ import math
 import warnings
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from functools import cache
 from itertools import chain
 from typing import NamedTuple
 
@@ -42,8 +43,9 @@ def solver_name(solver: str) -> str:
     raise InputError(f"Unknown solver {solver!r}; the choices are {choices}.{hint}")
 
 
+@cache
 def installed() -> list[str]:
-    return list(cp.reductions.solvers.defines.INSTALLED_SOLVERS)
+    return cp.installed_solvers()
 
 
 def solve(

@@ -27,6 +27,13 @@ def test_problems_where_a_small_backward_error_misleads(seed):
     assert stress.verdict(seed) is None
 
 
+def test_a_large_nearly_dependent_problem_is_not_taken_for_a_tie():
+    X, y = simulated(0, 4000, 70)
+    X[:, 1] = X[:, 0] + 1e-11 * y
+    model = cr.nonneg_lasso(X * np.append(-1, np.ones(69)), y)
+    assert model.solve(lam=0).loss < 1e-3
+
+
 def test_a_cone_solver_cannot_certify_what_it_cannot_resolve():
     X, y = simulated(0)
     model = cr.ols(X + 1e9, y, intercept=False)

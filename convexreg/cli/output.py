@@ -36,6 +36,8 @@ def reported(command: Callable[..., Result]) -> Any:
         try:
             with contextlib.redirect_stdout(sys.stderr):  # a user's penalty may print
                 result = command(**options)
+        except KeyboardInterrupt:  # click's status for it, 1, would read as "not optimal"
+            sys.exit(130)
         except (InputError, CertificationError) as error:
             click.echo(f"Error: {error}", err=True)
             sys.exit(2 if isinstance(error, InputError) else 3)
@@ -75,9 +77,10 @@ def fit_record(fit: Any) -> dict[str, Any]:
     if not isinstance(fit, Fit):
         return record | {"label": fit.label}
     found = duals.multipliers(fit)
+    if fit.model.problem.elastic and len(fit.coef) <= 200:  # elsewhere s costs more than the fit
+        record["s"] = fit.s
     return record | {
         "t": fit.t,
-        "s": fit.s if fit.strength.ball or len(fit.coef) <= 200 else None,
         "objective": fit.objective,
         "gradient": by_name(fit.model.names, found.gradient),
         "subgradient": by_name(fit.model.names, found.subgradient),

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import threading
 import warnings
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple
 
 import clarabel
@@ -83,8 +85,20 @@ def _clarabel(Q: Any, c: Array, A: Any, b: Array, cones: Cones, tolerance: float
     if Q.nnz < 1e6:  # Clarabel's supernodal factorisation pays only for a very large dense block
         settings.direct_solve_method = "qdldl"
     settings.tol_infeas_abs = settings.tol_infeas_rel = 1e-12
-    answer = clarabel.DefaultSolver(Q, c, A, b, [cone(*run) for run in _runs(cones)], settings).solve()
+    solver = clarabel.DefaultSolver(Q, c, A, b, [cone(*run) for run in _runs(cones)], settings)
+    answer = solver.solve() if A.nnz + Q.nnz < 200_000 else _interruptibly(solver)
     return answer.x, answer.z, "DualInfeasible" in str(answer.status)
+
+
+def _interruptibly(solver: Any) -> Any:
+    """Clarabel is deaf to Ctrl-C, so wait for it on another thread, and tell it to stop."""
+    stop, pool = threading.Event(), ThreadPoolExecutor(1)
+    solver.set_termination_callback(lambda _: stop.is_set())
+    try:
+        return pool.submit(solver.solve).result()
+    finally:
+        stop.set()
+        pool.shutdown(wait=False)
 
 
 def _through_cvxpy(Q: Any, c: Array, A: Any, b: Array, cones: Cones, solver: str) -> tuple[Any, Any, bool]:

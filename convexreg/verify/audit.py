@@ -10,13 +10,12 @@ from typing import Any
 
 import numpy as np
 
-from convexreg import conventions, duals
+from convexreg import duals
 from convexreg.checks.certificate import Certificate
 from convexreg.checks.general import best_level
 from convexreg.declarations import inputs
 from convexreg.declarations.inputs import Array
 from convexreg.declarations.records import Strength
-from convexreg.errors import InputError
 from convexreg.fit import Fit
 from convexreg.model import Model
 from convexreg.report import Report, Table
@@ -212,13 +211,3 @@ def audit(
     _, found = tolerance.unrounded(model, coef, strength, tol)
     optimal = found.worst <= tol and tolerance.intercept_fits(model, coef, intercept, tol)
     return Audit(model, coef, intercept, strength, tol, bool(optimal), found.worst, found.violations, found.certificate)
-
-
-def audit_estimator(estimator: Any, X: Any, y: Any, *, sample_weight: Any = None, tol: float = 1e-4) -> Audit:
-    """`audit` for a fitted scikit-learn, celer or skglm estimator, on the problem that it states."""
-    model, lam = conventions.from_estimator(estimator, X, y, sample_weight)
-    if np.size(estimator.coef_) != len(model.names):
-        raise InputError(
-            f"The estimator has {np.size(estimator.coef_)} coefficients, but X has {len(model.names)} columns."
-        )
-    return audit(model, np.ravel(estimator.coef_), intercept=estimator.intercept_, lam=lam, tol=tol)

@@ -1,0 +1,26 @@
+"""What all the pictures share. The colours stay apart for colour-blind readers."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import matplotlib.pyplot as plt
+
+from convexreg.model import Model
+
+BLUE, RED, GREEN, ORANGE, GREY = "#0072B2", "#D55E00", "#009E73", "#E69F00", "#777777"
+SYMBOLS = {"lam": r"$\lambda$", "t": "$t$", "s": "$s$"}
+
+
+def axes(ax: Any, title: str, x: str, y: str, size: tuple[float, float] = (8, 5)) -> Any:
+    ax = ax or plt.subplots(figsize=size, layout="constrained")[1]
+    ax.set_title(title, fontsize=15)
+    ax.set_xlabel(x, fontsize=13)
+    ax.set_ylabel(y, fontsize=13)
+    ax.tick_params(labelsize=11)
+    ax.spines[["top", "right"]].set_visible(False)
+    return ax
+
+
+def names_of(model: Model) -> list[str]:
+    return [name.replace("$", r"\$") for name in model.names]  # a name is text, never mathematics
