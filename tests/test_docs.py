@@ -1,5 +1,6 @@
 """The examples and the manual's code run, and the examples find what they planted."""
 
+import doctest
 import re
 import runpy
 import sys
@@ -39,6 +40,12 @@ def test_page(page, tmp_path, monkeypatch, capsys):
     for code, shown in re.findall(r"```python\n(.*?)```(?:\n\n```text\n(.*?)```)?", page.read_text(), re.S):
         exec(code, scope)
         assert shown in capsys.readouterr().out
+
+
+@pytest.mark.parametrize("module", [cr.model, cr.conventions], ids=lambda module: module.__name__)
+def test_docstring_examples(module):
+    result = doctest.testmod(module)
+    assert result.attempted and not result.failed
 
 
 def test_the_api_page_names_everything_public():
