@@ -13,6 +13,7 @@ from convexreg import exact
 from convexreg.declarations.records import Candidate, Strength
 from convexreg.papers import verdicts
 from convexreg.solvers import rational
+from convexreg.verify.margin import is_optimal
 
 
 def test_fractions_and_long_integers_stay_exact():
@@ -168,3 +169,11 @@ def test_the_papers_verdicts_and_their_page():
     }
     assert len(failing) == 21 and all(v.amended for v in found.verdicts if v.verdict != "not refuted")
     assert (ROOT / "docs/papers.md").read_text().endswith(f"{found}\n")
+
+
+@pytest.mark.parametrize("method", [cr.ols, cr.lasso])
+def test_huge_cancelling_coefficients_do_not_pass_the_margin(method):
+    model = method([[1, 1], [2, 2], [3, 3]], [1, 2, 4], intercept=False)
+    strength = {"lam": 1} if model.penalty else {}
+    assert is_optimal(model, model.solve(**strength).coef[::-1], strength, 1e-9)
+    assert not is_optimal(model, np.array([-1e13, 1e13 + 5]), strength, 1e-9)

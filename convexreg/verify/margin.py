@@ -14,19 +14,25 @@ from convexreg.model import Model
 
 def is_optimal(model: Model, coef: Array, strength: dict[str, Any], margin: float) -> bool:
     """Whether `coef` is within `margin` of the certified fit, or of the KKT conditions."""
-    if model.problem.elastic and duals.kkt(model, coef, **strength).worst <= margin:
+    given = duals.candidate(model, coef, None)
+
+    def passes(lam: float | None) -> bool:
+        certificate = checks.certify(model.problem, given._replace(lam=lam), model.strength(**strength))
+        return certificate.worst <= margin and not certificate.swamped
+
+    if model.problem.elastic and passes(None):
         return True
     fit, data = model.solve(**strength), model.problem.data
-    largest = max(np.abs(fit.coef).max(), np.abs(coef).max())
-    reach = margin * max(np.linalg.norm(data.target), largest * data.norms.max())
+    # The claim's own size sets its rounding, but a wild claim must not widen its own margin.
+    natural = max(np.linalg.norm(data.target), np.abs(fit.coef).max() * data.norms.max())
+    reach = margin * np.clip(np.abs(coef).max() * data.norms.max(), natural, 1e4 * natural)
     if np.abs(coef - fit.coef).max() * data.norms.max() <= reach:
         return True
     unpenalised = model.penalty is None and model.constraints is None
     if unpenalised and np.linalg.norm(data.design.predict(coef - fit.coef)) <= reach:
         return True
     # All optimal points share their multipliers, so another solution passes with this one's.
-    given = duals.candidate(model, coef, None)._replace(lam=fit.lam)
-    return checks.certify(model.problem, given, fit.strength).worst <= margin
+    return passes(fit.lam)
 
 
 def is_proved_wrong(fit: Fit, coef: Array, margin: float) -> bool:
