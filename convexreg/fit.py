@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from convexreg.checks.certificate import DOUBTFUL, Certificate
+from convexreg.checks.certificate import Certificate
 from convexreg.declarations import inputs
 from convexreg.declarations.inputs import Array
 from convexreg.declarations.records import Strength
@@ -116,5 +116,4 @@ class Fit(Report):
             f"{verdict} ({self.solver}): largest KKT residual {certificate.worst:.1e}, "
             f"tolerance {certificate.stationarity.tolerance:.0e}."
         )
-        if (certificate.coef_error or 0) > DOUBTFUL:
-            yield f"The data determine the coefficients poorly: estimated error {certificate.coef_error:.0e}."
+        yield from certificate.caveats()

@@ -37,9 +37,8 @@ def _formula(fit: Fit) -> tuple[Array, float, float, str]:
         if problem.penalty is None:
             problem = fit.model.replace(data=problem.data.narrowed(columns), constraints=None).problem
     data, P = problem.data, problem.elastic
-    used, H = as_ridge(problem, fit.coef[columns], fit.lam)
+    used, H, parameters = as_ridge(problem, fit.coef[columns], fit.lam)
     assert P is not None
-    parameters = float(np.einsum("ij,ji->", H, data.compressed[0].take(used).dense()))
     if not (fit.lam and P.penalised.any()) and parameters < (len(used) if P.nonneg else data.p) - 0.5:
         raise InputError("The columns are dependent, so their coefficients have no standard errors.")
     if (left := data.n - data.intercept - parameters) < 1e-6:

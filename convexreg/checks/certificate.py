@@ -141,5 +141,8 @@ class Certificate(Report):
                 for name, r in self.residuals.items()
             ],
         )
+        yield from self.caveats()
+
+    def caveats(self) -> Iterator[str]:
         if self.coef_error is not None and self.coef_error > DOUBTFUL:
             yield f"The data determine the coefficients poorly: estimated error {self.coef_error:.0e}."

@@ -76,8 +76,8 @@ def path_on(model: Model, parameter: str, grid: Array) -> paths.Path:
     return model.path(**{{"lam": "lams", "t": "ts", "s": "s"}[parameter]: grid})
 
 
-def as_ridge(problem: Problem, coef: Array, lam: float, frozen: bool = True) -> tuple[Array, Array]:
-    """(columns, H) with coef[columns] = H y: the fit as a ridge fit, (X'X + D)^-1 X'y.
+def as_ridge(problem: Problem, coef: Array, lam: float, frozen: bool = True) -> tuple[Array, Array, float]:
+    """(columns, H, trace X H) with coef[columns] = H y: the fit as a ridge fit, (X'X + D)^-1 X'y.
 
     D = lam (l1 / 2|b| + l2) on the non-zero coefficients. Unless `frozen`, the l1 term is left
     out, which gives the derivative of the fit in y.
@@ -92,15 +92,16 @@ def as_ridge(problem: Problem, coef: Array, lam: float, frozen: bool = True) -> 
     D = lam * (P.l2 + frozen * P.l1 / np.where(coef != 0, 2 * np.abs(coef), 1))[columns]
     X = problem.data.compressed[0].take(columns).dense()
     if len(columns) > len(X) and D.all():  # the same matrix, through the smaller system
-        return columns, np.linalg.solve((X / D) @ X.T + np.eye(len(X)), X / D).T
-    length = np.sqrt(problem.data.norms[columns] ** 2 + D)
-    stacked = np.vstack([X, np.diag(np.sqrt(D))]) / length
-    return columns, np.linalg.pinv(stacked, 1e-14)[:, : len(X)] / length[:, None]
+        H = np.linalg.solve((X / D) @ X.T + np.eye(len(X)), X / D).T
+    else:
+        length = np.sqrt(problem.data.norms[columns] ** 2 + D)
+        stacked = np.vstack([X, np.diag(np.sqrt(D))]) / length
+        H = np.linalg.pinv(stacked, 1e-14)[:, : len(X)] / length[:, None]
+    return columns, H, float(np.einsum("ij,ji->", H, X))
 
 
 def _parameters(problem: Problem, coef: Array, lam: float, frozen: bool) -> float:
-    columns, H = as_ridge(problem, coef, lam, frozen)
-    return float(np.einsum("ij,ji->", H, problem.data.compressed[0].take(columns).dense())) + problem.data.intercept
+    return as_ridge(problem, coef, lam, frozen)[2] + problem.data.intercept
 
 
 def degrees_of_freedom(fit: Fit, *, unbiased: bool = False) -> float:
