@@ -41,11 +41,6 @@ def _sign(positive: Any) -> Any:
     return penalties.nonnegative if inputs.flag(positive, "positive") else None
 
 
-def convexreg(X: Any, y: Any, lam: float, l1_ratio: float = 1.0, **options: Any) -> Translation:
-    """RSS + lam (r |b|_1 + (1 - r) |b|^2)"""
-    return Translation(methods.elastic_net(X, y, l1_ratio, **options), inputs.scalar(lam, "lam"))
-
-
 def sklearn(
     X: Any, y: Any, alpha: float = 1.0, l1_ratio: float = 1.0, fit_intercept: bool = True,
     positive: bool = False, sample_weight: Any = None, weights: Any = None,
@@ -78,6 +73,7 @@ def statsmodels(X: Any, y: Any, alpha: Any = 0.0, L1_wt: float = 1.0, intercept:
 
     `intercept` stands for a constant column whose alpha is 0.
     """
+    alpha = inputs.by_name(alpha, inputs.column_names(X), "alpha")
     v = inputs.weights(alpha, "alpha") if np.ndim(alpha) else None
     top = alpha if v is None else v.max()
     return sklearn(X, y, top, L1_wt, intercept, weights=None if v is None else v / (top or 1))
@@ -100,6 +96,7 @@ def glmnet(
     data = model.problem.data
     if not intercept and (Model(X, y, weights=weights).problem.data.norms < data.norms * 1e-15).any():
         raise InputError("glmnet leaves out a constant column even without an intercept. Remove it.")
+    penalty_factor = inputs.by_name(penalty_factor, data.labels, "penalty.factor")
     v = None if penalty_factor is None else inputs.weights(penalty_factor, "penalty.factor", data.p)
     strength, r = data.total * inputs.scalar(lambda_, "lambda"), _share(alpha, "alpha")
     s_y = float(np.linalg.norm(data.target)) / math.sqrt(data.total) or 1.0
@@ -153,6 +150,7 @@ def gglasso(
     """RSS / 2n + lambda sum_g pf_g |b_g|_2; for loss="logit", NLL / n with y in {-1, 1} or {0, 1}."""
     if loss not in ("ls", "logit"):
         raise InputError('gglasso is translated for the losses "ls" and "logit".')
+    inputs.require_same_row_order(X=X, y=y)
     y = inputs.vector(y, "y")
     model = Model(
         X,
@@ -167,18 +165,7 @@ def gglasso(
 CONVENTIONS: dict[str, Callable[..., Translation]] = {
     **{
         f.__name__: f
-        for f in (
-            convexreg,
-            sklearn,
-            sklearn_ridge,
-            sklearn_logistic,
-            statsmodels,
-            glmnet,
-            lars,
-            lasso2,
-            lm_ridge,
-            gglasso,
-        )
+        for f in (sklearn, sklearn_ridge, sklearn_logistic, statsmodels, glmnet, lars, lasso2, lm_ridge, gglasso)
     },
     **{"celer": sklearn, "skglm": sklearn, "scikit_learn": sklearn, "mass": lm_ridge, "l1ce": lasso2},
 }
@@ -261,6 +248,7 @@ def from_model(convention: str, model: Model, lam: float) -> dict[str, Any]:
         params["C"] = 1 / params["C"] if params["C"] else math.inf
     back = function(model.X, model.y, **params)
     same = back.model.loss is model.loss and back.model.constraints is model.constraints
+    same = same and back.model.intercept == model.intercept
     same = same and (back.model.weights is None) == (model.weights is None)
     if same and function is lasso2:
         same = np.allclose(back.model.solve(lam=back.lam).fitted, model.solve(lam=lam).fitted, rtol=1e-9, atol=0)

@@ -33,6 +33,8 @@ def aligned(model: Model, coef: Any, intercept: Any) -> tuple[Any, Any]:
     if not isinstance(model, Model):
         raise InputError(f"The first argument must be a Model, not {type(model).__name__}.")
     if hasattr(coef, "keys") and "(Intercept)" in list(coef.keys()) and "(Intercept)" not in model.names:
+        if intercept is not None and intercept != coef["(Intercept)"]:
+            raise InputError('coef holds an "(Intercept)" that differs from intercept=. Give one of them.')
         coef, intercept = {k: v for k, v in coef.items() if k != "(Intercept)"}, coef["(Intercept)"]
     coef = inputs.by_name(
         coef[0] if np.shape(coef) == (1, len(model.names)) else coef, model.problem.data.labels, "coef"
@@ -213,7 +215,7 @@ def lambda_interval(model: Model, t: Any) -> Interval:
     if problem.elastic:  # P falls strictly with lam until it is zero
         return Interval(fit.lam, fit.lam)
     slack = fit.lam == 0 and fit.t < fit.strength.value - 1e-12 * abs(fit.t)
-    if slack or routing.has_one_multiplier(problem, fit.coef):
+    if slack or routing.has_one_multiplier(problem, fit.certificate):
         return Interval(fit.lam, fit.lam)
     high = limits.interval(problem, fit.coef, fit.level)[1]
     return Interval(fit.lam, high if high > fit.lam * (1 + 1e-9) else fit.lam)

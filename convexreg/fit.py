@@ -13,7 +13,6 @@ from convexreg.checks.certificate import Certificate
 from convexreg.declarations import inputs
 from convexreg.declarations.inputs import Array
 from convexreg.declarations.records import Strength
-from convexreg.declarations.structure import Smooth
 from convexreg.errors import InputError
 from convexreg.report import Report, Table, number
 
@@ -80,14 +79,20 @@ class Fit(Report):
     def predict(self, X: Any = None, *, response: bool = False) -> Array:
         """eta = intercept + X coef. With `response`, the probability or the Poisson mean instead.
 
-        A data frame's columns are matched by name, if the model has names.
+        A frame's columns, or the labels of a Series that holds one row, are matched by name.
         """
-        eta = self.fitted.copy() if X is None else self._eta(self._columns(X))
-        loss = self.model.loss
-        return loss.mean(eta) if response and isinstance(loss, Smooth) else eta
+        eta = self.fitted.copy() if X is None else self._eta(self._columns(inputs.computed(X)))
+        if not inputs.flag(response, "response"):
+            return eta
+        if (mean := self.model.problem.mean) is None:
+            raise InputError("This loss shows no link from eta to the response. Apply your own to predict(X).")
+        return mean(eta)
 
     def _columns(self, X: Any) -> Any:
         known, given, p = self.model.problem.data.labels, inputs.column_names(X), len(self.coef)
+        if given is None and inputs.is_labelled(X) and (p > 1 or (known and known[0] in X.keys())):
+            wanted = {name: value for name, value in X.items() if str(name) in (known or ())}
+            X = np.reshape(inputs.floats(inputs.by_name(wanted if len(wanted) == p else X, known, "X"), "X"), (1, -1))
         if known and given and known != given:
             if missing := [name for name in known if name not in given]:
                 raise InputError(f"X lacks the column {missing[0]!r}.")

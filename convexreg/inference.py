@@ -35,7 +35,7 @@ def _formula(fit: Fit) -> tuple[Array, float, float, str]:
     if isinstance(problem.constraints, ZeroAt):  # a subset's fit
         columns = np.setdiff1d(columns, problem.constraints.columns)
         if problem.penalty is None:
-            problem = fit.model.replace(data=problem.data.narrowed(columns), constraints=None).problem
+            problem = problem.changed(data=problem.data.narrowed(columns), constraints=None)
     data, P = problem.data, problem.elastic
     used, H, parameters = as_ridge(problem, fit.coef[columns], fit.lam)
     assert P is not None
@@ -67,7 +67,7 @@ def _resampled(fit: Fit, choose: Callable[[Model], Any] | None, seed: int, draws
     used = np.arange(len(model.y)) if model.weights is None else np.flatnonzero(model.weights)
     for draw in draws:
         rows = used[np.random.default_rng([seed, draw]).integers(len(used), size=len(used))]
-        sample = model.replace(data=model.problem.data.subset(rows))
+        sample = Model.of(model.problem.on_rows(rows))
         if choose:
             again = getattr(chosen := choose(sample), "fit", chosen)
         else:
@@ -126,6 +126,8 @@ def summary(fit: Fit, method: str = "auto", *, sigma: float | None = None, **res
     names, estimate = ("(intercept)", *fit.model.names), np.append(fit.intercept, fit.coef)
     shown, t, p = slice(not fit.model.intercept, None), None, None
     if method == "bootstrap":
+        if sigma is not None:
+            raise InputError("The bootstrap makes no use of sigma.")
         estimates = bootstrap(fit, **resampling)
         se, note = (
             estimates.std(axis=0, ddof=1),

@@ -14,7 +14,6 @@ import numpy as np
 from scipy.special import expit
 
 from convexreg.declarations import inputs
-from convexreg.declarations.expressions import evaluate
 from convexreg.declarations.inputs import Array
 from convexreg.declarations.structure import Smooth
 from convexreg.errors import InputError
@@ -89,18 +88,3 @@ poisson = Smooth(_poisson, _poisson_derivatives, np.exp)
 def _require(valid: Array, y: Array, loss: str, rule: str) -> None:
     if not valid.all():
         raise InputError(f"The {loss} loss needs y {rule}, but y holds {y[~valid][0]:g}.")
-
-
-def of_residual(loss: Loss, y: Array) -> bool:
-    """Whether a loss depends on y - eta alone, so that y may be centred."""
-    if isinstance(loss, Smooth) or loss is hinge:
-        return False
-    if loss in (squared, square_root) or getattr(loss, "func", None) in (_huber, _quantile):
-        return True
-    eta, centred = cp.Variable(len(y)), y - y.mean()
-    probe = (np.abs(centred).max() or 1.0) * np.cos(2.4 * np.arange(len(y)))
-    try:
-        moved = evaluate(loss(eta, centred), probe) if loss(eta, centred).is_convex() else np.nan
-    except Exception:  # a loss may refuse a y that is not the caller's
-        return False
-    return bool(np.allclose(moved, evaluate(loss(eta, y), probe + y.mean()), rtol=1e-7, atol=0))

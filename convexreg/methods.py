@@ -14,6 +14,7 @@ import numpy as np
 from convexreg import losses, penalties
 from convexreg.declarations import inputs
 from convexreg.declarations.structure import ZeroAt
+from convexreg.errors import InputError
 from convexreg.model import Model
 
 
@@ -24,12 +25,12 @@ def ols(X: Any, y: Any, **options: Any) -> Model:
 
 def ridge(X: Any, y: Any, *, penalty_weights: Any = None, **options: Any) -> Model:
     """RSS with P = sum_j v_j beta_j^2 (Hoerl and Kennard, 1970)."""
-    return Model(X, y, penalties.weighted_l2_squared(_for(X, penalty_weights)), **options)
+    return Model(X, y, penalties.weighted_l2_squared(penalty_weights), **options)
 
 
 def lasso(X: Any, y: Any, *, penalty_weights: Any = None, **options: Any) -> Model:
     """RSS with P = sum_j v_j |beta_j| (Tibshirani, 1996)."""
-    return Model(X, y, penalties.weighted_l1(_for(X, penalty_weights)), **options)
+    return Model(X, y, penalties.l1 if penalty_weights is None else penalties.weighted_l1(penalty_weights), **options)
 
 
 def nonneg_lasso(X: Any, y: Any, *, constraints: Any = None, **options: Any) -> Model:
@@ -39,7 +40,7 @@ def nonneg_lasso(X: Any, y: Any, *, constraints: Any = None, **options: Any) -> 
 
 def elastic_net(X: Any, y: Any, l1_ratio: float = 0.5, *, penalty_weights: Any = None, **options: Any) -> Model:
     """RSS with P = sum_j v_j (r |beta_j| + (1 - r) beta_j^2), r = l1_ratio (Zou and Hastie, 2005)."""
-    return Model(X, y, penalties.elastic_net(l1_ratio, *[_for(X, penalty_weights)] * 2), **options)
+    return Model(X, y, penalties.elastic_net(l1_ratio, penalty_weights, penalty_weights), **options)
 
 
 def adaptive_lasso(X: Any, y: Any, gamma: float = 1.0, *, initial: Any = None, **options: Any) -> Model:
@@ -48,31 +49,41 @@ def adaptive_lasso(X: Any, y: Any, gamma: float = 1.0, *, initial: Any = None, *
 
 
 def adaptive_elastic_net(
-    X: Any, y: Any, l1_ratio: float = 0.5, gamma: float = 1.0, *, initial: Any = None, **options: Any
+    X: Any,
+    y: Any,
+    l1_ratio: float = 0.5,
+    gamma: float = 1.0,
+    *,
+    initial: Any = None,
+    penalty_weights: Any = None,
+    **options: Any,
 ) -> Model:
-    """RSS with P = sum_j r |beta_j| / |initial_j|^gamma + (1 - r) beta_j^2 (Zou and Zhang, 2009).
+    """RSS with P = sum_j v_j (r |beta_j| / |initial_j|^gamma + (1 - r) beta_j^2) (Zou and Zhang, 2009).
 
     `initial` is in the caller's units, and is the unpenalised fit by default. Where it is zero,
-    the coefficient is held at zero.
+    a penalised coefficient is held at zero.
     """
-    model = lasso(X, y, **options)
-    initial = model.solve(lam=0).coef if initial is None else _for(X, initial)
-    size = np.abs(inputs.vector(initial, "initial", len(model.names))) * model.problem.scale
-    v = np.where(size > 0, size, 1.0) ** -inputs.scalar(gamma, "gamma")
-    zeros = None if size.all() else ZeroAt(np.flatnonzero(size == 0))
-    return model.replace(penalty=penalties.elastic_net(l1_ratio, v), constraints=_both(zeros, model.constraints))
+    model = lasso(X, y, penalty_weights=penalty_weights, **options)
+    data = model.problem.data
+    v = np.ones(data.p) if penalty_weights is None else data.per_column(penalty_weights, "penalty_weights")
+    initial = model.solve(lam=0).coef if initial is None else data.per_column(initial, "initial")
+    size = np.abs(initial) * model.problem.scale
+    adapted = v * np.where(size > 0, size, 1.0) ** -inputs.scalar(gamma, "gamma")
+    model = model.replace(penalty=penalties.elastic_net(l1_ratio, adapted, v))
+    held = np.flatnonzero((size == 0) & (v > 0))
+    return model.replace(constraints=_both(ZeroAt(held), model.constraints)) if len(held) else model
 
 
 def group_lasso(X: Any, y: Any, groups: Any, *, group_weights: Any = None, **options: Any) -> Model:
     """RSS with P = sum_g v_g |beta_g|_2 and v_g = sqrt(size) by default (Yuan and Lin, 2006)."""
-    return Model(X, y, penalties.group(_for(X, groups), group_weights), **options)
+    return Model(X, y, penalties.group(groups, group_weights), **options)
 
 
 def sparse_group_lasso(
     X: Any, y: Any, groups: Any, l1_ratio: float = 0.5, *, group_weights: Any = None, **options: Any
 ) -> Model:
     """RSS with P = r |beta|_1 + (1 - r) sum_g v_g |beta_g|_2 (Simon et al., 2013)."""
-    return Model(X, y, penalties.sparse_group(_for(X, groups), l1_ratio, group_weights), **options)
+    return Model(X, y, penalties.sparse_group(groups, l1_ratio, group_weights), **options)
 
 
 def fused_lasso(X: Any, y: Any, l1_ratio: float = 0.5, **options: Any) -> Model:
@@ -96,13 +107,22 @@ def trend_filter(X: Any, y: Any, order: int = 2, **options: Any) -> Model:
     return Model(X, y, penalties.difference(order), **options)
 
 
-def slope(X: Any, y: Any, slope_weights: Any = None, *, q: float = 0.1, **options: Any) -> Model:
-    """RSS with P = sum_j v_j |beta|_(j), by default v_j = Phi^-1(1 - q j / 2p) (Bogdan et al., 2015)."""
+def slope(X: Any, y: Any, slope_weights: Any = None, *, q: float | None = None, **options: Any) -> Model:
+    """RSS with P = sum_j v_j |beta|_(j), by default v_j = Phi^-1(1 - q j / 2p) with q = 0.1.
+
+    From Bogdan et al. (2015).
+    """
     from scipy.special import ndtri
 
+    if slope_weights is not None and q is not None:
+        raise InputError("q only sets the default weights. Give slope_weights or q, not both.")
     model = ols(X, y, **options)
     ranks = np.arange(1, len(model.names) + 1) / len(model.names)
-    v = -ndtri(inputs.scalar(q, "q", 1e-300, 1) * ranks / 2) if slope_weights is None else slope_weights
+    v = (
+        -ndtri(inputs.scalar(0.1 if q is None else q, "q", 1e-300, 1) * ranks / 2)
+        if slope_weights is None
+        else slope_weights
+    )
     return model.replace(penalty=penalties.slope(v))
 
 
@@ -114,10 +134,6 @@ def sqrt_lasso(X: Any, y: Any, **options: Any) -> Model:
 def group_sqrt_lasso(X: Any, y: Any, groups: Any, **options: Any) -> Model:
     """sqrt(RSS) with P = sum_g v_g |beta_g|_2 (Bunea, Lederer and She, 2013)."""
     return group_lasso(X, y, groups, loss=losses.square_root, **options)
-
-
-def _for(X: Any, values: Any) -> Any:
-    return inputs.by_name(values, inputs.column_names(X), "a per-column argument")
 
 
 def _both(first: Any, second: Any) -> Any:

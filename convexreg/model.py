@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -46,21 +45,29 @@ class Model:
         weights: Any = None,
     ) -> None:
         intercept, standardize = inputs.flag(intercept, "intercept"), inputs.flag(standardize, "standardize")
-        if type(X).__module__.startswith("dask."):
+        if inputs.is_dask(X):
             from convexreg.declarations.tall import reduce
 
             data = reduce(X, y, weights, intercept)
         else:
             data = dataset.validate(X, y, weights, intercept)
-        self.problem = Problem(data, penalty, loss, constraints, standardize)
-        self.problem.validate()
+        self.problem = Problem(data).changed(
+            penalty=penalty, loss=loss, constraints=constraints, standardize=standardize
+        )
+
+    @classmethod
+    def of(cls, problem: Problem) -> Model:
+        model = object.__new__(cls)
+        model.problem = problem
+        return model
 
     def replace(self, **changes: Any) -> Model:
         """This model with another `penalty`, `loss`, `constraints` or `standardize`."""
-        model = object.__new__(Model)
-        model.problem = replace(self.problem, **changes)
-        model.problem.validate()
-        return model
+        for name in changes.keys() - {"penalty", "loss", "constraints", "standardize"}:
+            raise InputError(f"replace takes penalty, loss, constraints and standardize. For {name}, make a new Model.")
+        if "standardize" in changes:
+            changes["standardize"] = inputs.flag(changes["standardize"], "standardize")
+        return Model.of(self.problem.changed(**changes))
 
     X = property(lambda self: self.problem.data.rows.X)
     y = property(lambda self: self.problem.data.rows.y)
@@ -110,7 +117,7 @@ class Model:
         returns that solver's own answer and dual, with a certificate that may well fail.
         Otherwise an answer that cannot be certified raises CertificationError.
         """
-        strength = self.strength(lam, t, s)
+        strength, refine = self.strength(lam, t, s), inputs.flag(refine, "refine")
         answer = routing.solve(self.problem, strength, routing.solver_name(solver), refine)
         return self.accept(answer, strength, strict=refine)
 
@@ -131,7 +138,7 @@ class Model:
         """The fit at the least P that the constraints allow. Its `lam` is lambda_max."""
         if self.penalty is None:
             raise InputError("This model has no penalty.")
-        return self.solve(t=routing.least_penalty(self.problem))
+        return self.accept(routing.floor(self.problem), Strength(True, routing.least_penalty(self.problem)))
 
     @property
     def lambda_max(self) -> float:

@@ -5,7 +5,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from copy import deepcopy
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -16,7 +17,7 @@ import scipy.sparse as sp
 
 from convexreg.declarations import inputs
 from convexreg.declarations.inputs import Array
-from convexreg.declarations.structure import Separable, nonnegative
+from convexreg.declarations.structure import ByName, Separable, nonnegative
 from convexreg.errors import InputError
 
 Penalty = Callable[[Any], Any]
@@ -58,6 +59,8 @@ def _sized(array: Array, beta: Any, label: str) -> Array:
 def elastic_net(l1_ratio: float = 0.5, l1_weights: Any = None, l2_weights: Any = None) -> Penalty:
     """r sum_j v_j |beta_j| + (1 - r) sum_j u_j beta_j^2, with r = l1_ratio."""
     r = inputs.scalar(l1_ratio, "l1_ratio", 0, 1)
+    if inputs.is_labelled(l1_weights) or inputs.is_labelled(l2_weights):
+        return ByName(partial(elastic_net, l1_ratio), deepcopy((l1_weights, l2_weights)))
     v, u = (None if w is None else inputs.weights(w, "penalty_weights") for w in (l1_weights, l2_weights))
     return Separable(partial(_mix, r, partial(_l1, v), partial(_l2_squared, u)), l1_ratio, v, u)
 
@@ -84,9 +87,14 @@ def group(groups: Any, weights: Any = None) -> Penalty:
     `groups` is one label a column (weights follow the sorted labels), or lists of column
     numbers, which may overlap.
     """
+    if inputs.is_labelled(groups):
+        return ByName(partial(group, weights=deepcopy(weights)), (deepcopy(groups),))
+    if not isinstance(groups, Iterable) or any(g is None or (np.ndim(g) == 0 and g != g) for g in groups):
+        raise InputError("groups must be one label a column, with none missing, or lists of column numbers.")
     labelled = all(np.ndim(g) == 0 for g in groups)
     if labelled:
-        codes = np.unique(np.asarray(groups), return_inverse=True)[1]
+        labels, codes = np.unique(np.asarray(groups), return_inverse=True)
+        weights = inputs.by_name(weights, tuple(map(str, labels)), "group_weights", "the groups")
         members = np.split(np.argsort(codes, kind="stable"), np.cumsum(np.bincount(codes))[:-1])
     else:
         members = [np.array(g) for g in groups]
@@ -141,9 +149,16 @@ def fused(l1_ratio: float = 0.0) -> Penalty:
 
 def generalized(D: Any) -> Penalty:
     """|D beta|_1"""
+    if (names := inputs.column_names(D)) and len(set(names)) == len(names):
+        columns = dict(zip(D.columns, inputs.matrix(D, "D").T, strict=True))
+        return ByName(_of_columns, (columns,))
     D = inputs.matrix(D if sp.issparse(D) else np.atleast_2d(D), "D")
     inputs.require_finite(D, "D")
     return partial(_generalized, D)
+
+
+def _of_columns(columns: list[Array]) -> Penalty:
+    return generalized(np.column_stack(columns))
 
 
 def _generalized(D: Any, beta: Any) -> Any:

@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 import warnings
 from collections.abc import Iterable, Iterator
-from dataclasses import replace
 from functools import cache
 from itertools import chain
 from typing import NamedTuple
@@ -14,17 +13,27 @@ import cvxpy as cp
 import numpy as np
 
 from convexreg import checks
-from convexreg.checks.certificate import DOUBTFUL, Certificate
-from convexreg.declarations import expressions
+from convexreg.checks.certificate import DOUBTFUL, LOOSE, Certificate
+from convexreg.declarations import properties
 from convexreg.declarations.problem import Problem
 from convexreg.declarations.records import Candidate, Strength
-from convexreg.errors import AccuracyWarning, InfeasibleError, InputError, TooLargeError, UnboundedError
-from convexreg.solvers import conic, limits, reference
+from convexreg.errors import (
+    AccuracyWarning,
+    CertificationError,
+    InfeasibleError,
+    InputError,
+    TooLargeError,
+    UnboundedError,
+)
+from convexreg.solvers import conic, limits, loss_blocks, reference
 from convexreg.solvers.backends import CannotTake
 from convexreg.solvers.frame import Witness
 from convexreg.solvers.ridge import Spectrum
 
 UNPENALISED, FLOOR = Strength(False, 0.0), Strength(False, math.inf)
+NEARLY_LEAST = 1e-9  # a penalty that costs under this share of the loss's scale may be rounding
+CLEAR_SLOPE = 1e-11  # a hundred times what a certified gradient may be off by
+SAME_LAM = 1e-13  # two ways of computing lambda_max agree to about this
 
 
 class Answer(NamedTuple):
@@ -124,7 +133,7 @@ def _structured(problem: Problem, strength: Strength, solver: str) -> Iterator[C
 
 def _well_conditioned(problem: Problem) -> bool:
     """Whether least squares on X is beyond doubt in floating point, but for exact dependence."""
-    svd = spectrum(replace(problem, penalty=None))
+    svd = spectrum(problem.changed(penalty=None))
     return svd is not None and svd.rank > 0 and svd.d[-1] > 1e-4 * svd.d[0]
 
 
@@ -175,8 +184,10 @@ def _general(problem: Problem, strength: Strength, solver: str, warm: Witness | 
         limits.require_feasible(problem)
         limits.require_bounded(problem, stated)
         return answer
-    if problem.penalty is None or (answer.certificate.lam > 0 and not strength.ball):
+    if problem.penalty is None:
         return answer
+    if answer.certificate.lam > 0 and not strength.ball:
+        return _from_lambda_max_on(problem, answer, strength)
     if answer.certificate.lam > 0:
         return with_least_multiplier(problem, answer, strength)
     fit = limits.least_penalised(problem, answer.candidate)
@@ -185,17 +196,47 @@ def _general(problem: Problem, strength: Strength, solver: str, warm: Witness | 
     return choose(problem, strength, [fit._replace(lam=0.0), answer.candidate])
 
 
+def _from_lambda_max_on(problem: Problem, answer: Answer, strength: Strength) -> Answer | None:
+    """From lambda_max on, the fit is the one at the least P, whose zeros and ties are exact."""
+    found, balance = answer.candidate, answer.certificate.balance
+    if strength == FLOOR or not found.coef.any():
+        return answer
+    # By convexity, P can fall by no more than subgradient'(coef - a minimiser of P).
+    size, pull = loss_blocks.units(problem)
+    fall = abs((balance.penalty + balance.constraints) @ found.coef)
+    rounding = LOOSE * balance.slope @ np.abs(found.coef)
+    if not limits.plainly_zero(problem) or fall > NEARLY_LEAST * size[-1] * pull[-1] + rounding:
+        return answer
+    try:
+        least = floor(problem)
+    except CertificationError:
+        return answer
+    if least is None or not least.certificate.ok or strength.value < least.certificate.lam * (1 - SAME_LAM):
+        return answer
+    at_the_end = strength.value <= least.certificate.lam * (1 + SAME_LAM)
+    return choose(
+        problem, strength, [least.candidate._replace(witness=least.candidate.witness if at_the_end else None)]
+    )
+
+
+def floor(problem: Problem) -> Answer | None:
+    """The answer at the least P, whose multiplier is lambda_max."""
+    if "floor" not in problem.cache:
+        problem.cache["floor"] = solve(problem, Strength(True, least_penalty(problem)))
+    return problem.cache["floor"]
+
+
 def _least_squares(problem: Problem) -> Answer | None:
     """The unpenalised fit by the routes that stand up to any conditioning, where it is least squares."""
     if not problem.squared or problem.constraints or problem.data.design.sparse:
         return None
-    return solve(replace(problem, penalty=None), UNPENALISED)
+    return solve(problem.changed(penalty=None), UNPENALISED)
 
 
 def with_least_multiplier(problem: Problem, answer: Answer, strength: Strength) -> Answer:
     """A certified answer in the ball form, with the smallest of its valid multipliers."""
     fit, lam = answer.candidate, answer.certificate.lam
-    if lam == 0 or (lam < math.inf and has_one_multiplier(problem, fit.coef)):
+    if lam == 0 or (lam < math.inf and has_one_multiplier(problem, answer.certificate)):
         return answer
     least, _, witness = limits.interval(problem, fit.coef, fit.level, upper=False)
     if not least < lam * (1 - 1e-9):
@@ -223,23 +264,23 @@ def restated(problem: Problem, strength: Strength) -> Strength:
 
 
 def _watched(problem: Problem, strength: Strength, candidates: Iterable[Candidate]) -> Iterator[Candidate]:
-    """Far along a ray a fading gradient passes any tolerance, so look for the ray first."""
-    for count, fit in enumerate(candidates):
-        if count == 1:
-            limits.require_feasible(problem)
-        if problem.escapes.any() and (problem.escapes * problem.eta(fit.coef, fit.level)).max() > 12:
-            limits.require_separation_costs(problem, strength)
+    """After one failure, look for its cause before trying other scalings."""
+    for fit in candidates:
         yield fit
+        limits.require_feasible(problem)
+        limits.require_no_endless_descent(problem, strength)
 
 
-def has_one_multiplier(problem: Problem, coef: np.ndarray) -> bool:
-    """True where the loss is smooth and P has a slope along the ray through the fit: then
-    stationarity along that ray fixes lam."""
-    if not problem.smooth or problem.constraints is not None or not coef.any():
+def has_one_multiplier(problem: Problem, certificate: Certificate) -> bool:
+    """True where the loss and P are both differentiable along the ray through the fit, and P has
+    a slope there: then stationarity along that ray fixes lam."""
+    if problem.constraints is not None:
         return False
-    below, at, above = (problem.penalty_at(k * coef) for k in (1 - 1e-6, 1, 1 + 1e-6))
-    noise = 1e-15 * expressions.sensitivity(problem.trees.penalty, coef, np.abs(coef))
-    return bool(abs(above - 2 * at + below) + noise < 1e-5 * abs(above - below))
+    if not (problem.smooth or properties.is_differentiable(problem.loss_tree.total)):
+        return False
+    force, coef = certificate.balance.penalty, certificate.coef
+    has_slope = abs(force @ coef) > CLEAR_SLOPE * (certificate.balance.size @ np.abs(coef))
+    return bool(has_slope) and properties.is_smooth_along_rays(problem.trees.penalty)
 
 
 def least_penalty(problem: Problem) -> float:

@@ -8,7 +8,8 @@ import numpy as np
 from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from convexreg import losses, penalties
+from convexreg import datasets, losses, penalties
+from convexreg.declarations import inputs
 from convexreg.declarations.structure import Smooth
 from convexreg.model import Model
 
@@ -39,7 +40,11 @@ class ConvexRegressor(RegressorMixin, BaseEstimator):
         self.fit_intercept, self.standardize, self.solver = fit_intercept, standardize, solver
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> ConvexRegressor:
+        inputs.require_no_categories(X, "X")
+        inputs.require_same_row_order(X=X, y=y, sample_weight=sample_weight)
         X, y = validate_data(self, X, y, accept_sparse=["csc", "csr"], dtype=np.float64, y_numeric=True)
+        if hasattr(self, "feature_names_in_") and isinstance(X, np.ndarray):  # for a penalty with labelled weights
+            X = datasets.named(X, self.feature_names_in_)
         named: dict[str, Any] = {"l1": penalties.l1, "l2_squared": penalties.l2_squared}
         model = Model(
             X,

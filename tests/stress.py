@@ -1,4 +1,6 @@
-"""Seeded hostile problems, solved with default settings and judged by exact arithmetic.
+"""Seeded hostile problems, solved with default settings and judged by an exact solution.
+
+That solution's KKT conditions are checked in fractions, by code that shares nothing with convexreg.
 
 The tests run a sample. `python tests/stress.py FIRST LAST` runs any range of seeds.
 """
@@ -9,6 +11,7 @@ from fractions import Fraction
 
 import numpy as np
 from flint import fmpq, fmpq_mat
+from oracle import is_exactly_optimal
 
 import convexreg as cr
 
@@ -59,6 +62,21 @@ def is_unique(model, used):
     return fmpq_mat([[fmpq(*v.as_integer_ratio()) for v in row] for row in X]).rank() == X.shape[1]
 
 
+def is_proved(model, truth, strength):
+    """`solve` may itself have used exact arithmetic, so its answer is proved by code of our own."""
+    P, p = model.penalty, len(truth.coef)
+    l1 = l2 = np.full(p, Fraction(0))
+    if P is not None:
+        v, u = (np.ones(p) if a is None else a for a in (P.v, P.u))
+        v, u, scale = (np.array([Fraction(value) for value in a]) for a in (v, u, model.problem.scale))
+        l1, l2 = Fraction(P.r) * v * scale, (1 - Fraction(P.r)) * u * scale**2
+    w = np.ones(len(model.y)) if model.weights is None else model.weights
+    t, lam = strength.get("t"), strength.get("lam", 0)
+    lam = truth.lam if t is not None else lam if lam == np.inf else Fraction(lam)
+    stated = model.X, model.y, w, l1, l2, model.constraints is not None, model.intercept
+    return is_exactly_optimal(*stated, truth.coef, lam, t and Fraction(t))
+
+
 def verdict(seed):
     """What is wrong with the default answer to this problem, or None."""
     model, strength = problem(seed)
@@ -68,7 +86,7 @@ def verdict(seed):
             return "radius"
         strength = {"lam": fit.lam}
     truth = cr.exact.solve(model, **strength)
-    if not cr.exact.verify(model, truth.coef, **strength):
+    if not is_proved(model, truth, strength):
         return "exact arithmetic"
     coef = truth.coef.astype(float)
     scale = max(np.linalg.norm(data.target), np.abs(coef * data.norms).max())

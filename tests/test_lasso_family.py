@@ -27,6 +27,15 @@ def test_problems_where_a_small_backward_error_misleads(seed):
     assert stress.verdict(seed) is None
 
 
+def test_the_judge_of_those_problems_rejects_wrong_answers():
+    model = cr.lasso(*simulated(0))
+    truth = cr.exact.solve(model, lam=30)
+    assert stress.is_proved(model, truth, {"lam": 30}) and not stress.is_proved(model, truth, {"lam": 30 + 1e-12})
+    assert not stress.is_proved(model, truth, {"t": truth.t * 2}) and not stress.is_proved(
+        model, truth, {"t": truth.t / 2}
+    )
+
+
 def test_a_large_nearly_dependent_problem_is_not_taken_for_a_tie():
     X, y = simulated(0, 4000, 70)
     X[:, 1] = X[:, 0] + 1e-11 * y

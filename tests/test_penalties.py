@@ -1,10 +1,13 @@
 """One table of methods, through the same identities. A new one joins with one line."""
 
+import dataclasses
+
 import cvxpy as cp
 import numpy as np
 import pytest
 from helpers import close, simulated
 from numpy.testing import assert_allclose
+from oracle import assert_least, attempts
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
@@ -41,29 +44,27 @@ TABLE = {
 }
 
 
-def plain_objective(model, lam):
-    """The true objective at plain cvxpy's answer."""
-    problem = model.declare(lam=lam)
-    try:
-        problem.solve(solver="CLARABEL")
-    except cp.SolverError:
-        return np.inf
-    feasible = all(np.all(c.violation() <= 0) for c in problem.constraints if c.expr.value is not None)
-    return problem.objective.value if problem.objective.value is not None and feasible else np.inf
-
-
-def holds_its_identities(model, t, unique=True):
+def holds_its_identities(model, t, unique=True, values=lambda lam: None):
     ball = model.solve(t=t)
     fit = model.solve(lam=ball.lam)
     assert ball.certificate.ok and fit.certificate.ok and ball.t == pytest.approx(t, rel=1e-11)
     assert ball.loss + ball.lam * ball.t == pytest.approx(fit.objective, rel=1e-12)
     if unique:
         close(fit.coef, ball.coef)
-    assert plain_objective(model, ball.lam) >= fit.objective - 1e-12 * abs(fit.objective)
+    assert_least(fit, 1e-12, values(fit.lam))
     low, high = duals.lambda_interval(model, t)
     assert low == pytest.approx(ball.lam) and duals.kkt(model, ball.coef, t=t).ok
     verdicts = [duals.kkt(model, ball.coef, lam=lam).ok for lam in (0.99 * low, low, 1.01 * high)]
     assert verdicts == [False, True, False]
+
+
+def test_the_oracle_rejects_a_wrong_fit_and_its_own_silence(monkeypatch):
+    fit = cr.fused_lasso(*simulated(0)).solve(lam=5)
+    with pytest.raises(AssertionError, match="cvxpy reaches"):
+        assert_least(dataclasses.replace(fit, coef=1.001 * fit.coef))
+    monkeypatch.setattr("oracle.SOLVERS", {})
+    with pytest.raises(AssertionError, match="no answer"):
+        assert_least(fit)
 
 
 def test_the_table_covers_the_catalogue():
@@ -93,18 +94,18 @@ def test_the_ends_and_the_path(name):
     assert cr.crosscheck(model, s=0.5).agree
 
 
-INVENTED = {
-    "hockey stick": lambda b: cp.sum(cp.maximum(b, -0.2 * b, 3 * b - 2)),
-    "range": lambda b: cp.max(b) - cp.min(b) + 0.1 * cp.norm2(b),
-    "near isotonic": lambda b: cp.sum(cp.pos(-cp.diff(b))) + 0.3 * cp.sum_squares(b[::2]),
-    "windows": lambda b: sum(cp.norm_inf(b[j : j + 3]) for j in range(6)),
-    "nested tails": lambda b: sum(cp.norm2(b[j:]) for j in range(8)),
-    "cubic": lambda b: cp.sum(cp.power(cp.abs(b), 3)) + cp.norm1(b[:4]),
-    "one-sided group": lambda b: cp.norm2(cp.pos(b)) + 2 * cp.norm1(cp.neg(b)),
-    "huber of differences": lambda b: cp.sum(cp.huber(cp.diff(b), 0.3)) + cp.abs(b[0]),
-    "larger of two": lambda b: cp.maximum(cp.norm1(b[:5]), 2 * cp.norm2(b[3:])),
-    "laplacian": lambda b: (
-        cp.quad_form(b, 2 * np.eye(8) - np.eye(8, k=1) - np.eye(8, k=-1)) + cp.sum_largest(cp.abs(b), 2)
+INVENTED = {  # each is P(k b) / k, so that the oracle can work at unit scale
+    "hockey stick": lambda b, k=1: cp.sum(cp.maximum(b, -0.2 * b, 3 * b - 2 / k)),
+    "range": lambda b, k=1: cp.max(b) - cp.min(b) + 0.1 * cp.norm2(b),
+    "near isotonic": lambda b, k=1: cp.sum(cp.pos(-cp.diff(b))) + 0.3 * k * cp.sum_squares(b[::2]),
+    "windows": lambda b, k=1: sum(cp.norm_inf(b[j : j + 3]) for j in range(6)),
+    "nested tails": lambda b, k=1: sum(cp.norm2(b[j:]) for j in range(8)),
+    "cubic": lambda b, k=1: k**2 * cp.sum(cp.power(cp.abs(b), 3)) + cp.norm1(b[:4]),
+    "one-sided group": lambda b, k=1: cp.norm2(cp.pos(b)) + 2 * cp.norm1(cp.neg(b)),
+    "huber of differences": lambda b, k=1: k * cp.sum(cp.huber(cp.diff(b), 0.3 / k)) + cp.abs(b[0]),
+    "larger of two": lambda b, k=1: cp.maximum(cp.norm1(b[:5]), 2 * cp.norm2(b[3:])),
+    "laplacian": lambda b, k=1: (
+        k * cp.quad_form(b, 2 * np.eye(8) - np.eye(8, k=1) - np.eye(8, k=-1)) + cp.sum_largest(cp.abs(b), 2)
     ),
 }
 
@@ -113,9 +114,15 @@ INVENTED = {
 @pytest.mark.parametrize("name", INVENTED)
 def test_an_invented_penalty_at_any_scale(name, scale):
     X, y = simulated(11)
-    model = cr.Model(X * 10.0 ** np.array([0, 2, -2, 1, -1, 3, -3, 0]), scale * y, INVENTED[name])
+    X = X * 10.0 ** np.array([0, 2, -2, 1, -1, 3, -3, 0])
+    model, unit = cr.Model(X, scale * y, INVENTED[name]), cr.Model(X, y, lambda b: INVENTED[name](b, scale))
+
+    def values(lam):
+        yield from (scale**2 * value for value in attempts(unit, lam / scale))
+        yield from attempts(model, lam)
+
     for s in (0.6, 0.05):
-        holds_its_identities(model, s * model.full_radius)
+        holds_its_identities(model, s * model.full_radius, values=values)
 
 
 def test_zeros_and_fusions_are_exact():
@@ -129,7 +136,7 @@ def test_a_subspace_gives_the_answer_of_the_whole_problem(name):
     method = TABLE.get(name, lambda X, y: cr.trend_filter(X, y, 1, standardize=True))
     model = method(*simulated(2, 30, 240))
     fit = model.solve(lam=model.lambda_max / 10)
-    assert fit.objective <= plain_objective(model, fit.lam) * (1 + 1e-12)
+    assert_least(fit, 1e-12)
     close(model.solve(t=fit.t).fitted, fit.fitted)
 
 

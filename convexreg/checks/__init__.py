@@ -1,11 +1,15 @@
 """Certificates, computed from the data and a candidate, whoever produced it."""
 
+import math
 from dataclasses import replace
 
 import numpy as np
 
-from convexreg.checks import general, separable
-from convexreg.checks.certificate import Certificate
+from convexreg.checks import descent, general, separable
+from convexreg.checks.certificate import Certificate, Residual
+from convexreg.checks.descent import GAP, ROUNDING
+from convexreg.declarations import properties
+from convexreg.declarations.expressions import evaluate
 from convexreg.declarations.problem import Problem
 from convexreg.declarations.records import Candidate, Strength
 from convexreg.solvers import loss_blocks
@@ -13,10 +17,37 @@ from convexreg.solvers import loss_blocks
 
 def certify(problem: Problem, candidate: Candidate, strength: Strength) -> Certificate:
     certificate = (separable if problem.elastic else general).certify(problem, candidate, strength)
+    if certificate.ok and not _is_the_declared_objective(problem, candidate):
+        return replace(certificate, gap=Residual(math.inf, certificate.gap.tolerance))
     unvouched = candidate.error is None or candidate.tied
     if unvouched and certificate.ok and _hides_a_descent(problem, candidate, certificate):
         return replace(certificate, swamped=True)
     return certificate
+
+
+def _is_the_declared_objective(problem: Problem, candidate: Candidate) -> bool:
+    """Whether the loss and P that were checked equal the user's own expressions, on the user's own y."""
+    data, coef = problem.data, candidate.coef
+    if problem.penalty is not None:
+        declared = float(evaluate(problem.declaration("penalty").trees[0], problem.scale * coef))
+        if not math.isclose(declared, problem.penalty_at(coef), rel_tol=GAP) and math.isfinite(declared):
+            return False
+    if data.kept is None:
+        return True
+    (y, w), origin = data.observed, problem.origin
+    moved = problem.eta(coef, candidate.level)
+    eta = (moved + origin.offset) + origin.anchor
+    # eta holds the origin, so it keeps fewer digits than the centred loss had.
+    blur = ROUNDING * (np.abs(eta) + np.abs(moved) + abs(origin.value))
+    if problem.squared:
+        declared, allowance = w @ (y - eta) ** 2, w @ (blur * (2 * np.abs(y - eta) + blur))
+        allowance += 2 * math.sqrt(declared) * descent.blur(data.norms, coef) + descent.blur(data.norms, coef) ** 2
+    else:
+        declared = float(evaluate(problem.declared_loss, eta))
+        if math.isclose(declared, problem.loss_at(coef, candidate.level), rel_tol=GAP):
+            return True
+        allowance = ROUNDING * float(properties.magnitude(problem.declared_loss, eta, blur / ROUNDING))
+    return math.isclose(declared, problem.loss_at(coef, candidate.level), rel_tol=GAP, abs_tol=allowance)
 
 
 def _hides_a_descent(problem: Problem, candidate: Candidate, certificate: Certificate) -> bool:

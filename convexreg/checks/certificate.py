@@ -38,11 +38,6 @@ class Residual(float):
     def ok(self) -> bool:
         return self <= self.tolerance
 
-    @property
-    def undecided(self) -> bool:
-        """Rounding alone could hide a real violation. Only the gap's allowance grows so large."""
-        return self.ok and self.tolerance > 1e-6
-
 
 class Balance(NamedTuple):
     """Stationarity, column by column: gradient + penalty + constraints = 0, to within size."""
@@ -52,6 +47,7 @@ class Balance(NamedTuple):
     constraints: Array
     size: Array
     violation: Array
+    slope: Array  # lam times the size of the penalty's own slope at its kinks; 0 where it shows none
 
 
 class Bound(NamedTuple):
@@ -87,6 +83,7 @@ class Certificate(Report):
     coef_error: float | None = None
     intercept_violation: float = 0.0
     swamped: bool = False  # rounding could hide a real violation, and no route vouches for the answer
+    falling: bool = False  # the objective may go on falling along a ray, too slowly for any residual to show
 
     @property
     def residuals(self) -> dict[str, Residual]:
@@ -95,7 +92,7 @@ class Certificate(Report):
 
     @property
     def ok(self) -> bool:
-        return not self.swamped and all(residual.ok for residual in self.residuals.values())
+        return not (self.swamped or self.falling) and all(residual.ok for residual in self.residuals.values())
 
     def __bool__(self) -> bool:
         return self.ok
@@ -114,10 +111,16 @@ class Certificate(Report):
             return "Primal feasibility fails: the point is outside the ball or a constraint."
         if not self.slackness.ok:
             return "Complementary slackness fails: a constraint has both slack and a multiplier."
+        if self.falling:
+            return "The objective can go on falling along a ray, too slowly for the residuals to show it."
         if self.swamped and self.stationarity.ok:
             return "The columns are so nearly dependent, or cancel so heavily, that rounding hides any violation."
         if self.stationarity.ok:
-            return "Dual feasibility fails." if self.gap.ok else "The duality gap is not zero."
+            return (
+                "Dual feasibility fails."
+                if self.gap.ok
+                else f"The objective may be too high by {self.gap:.1e} of its size."
+            )
         j = int(np.argmax(self.balance.violation))
         if self.intercept_violation > max(self.balance.violation[j], self.stationarity.tolerance):
             return "Stationarity fails at the intercept: moving it would lower the loss."
@@ -130,14 +133,11 @@ class Certificate(Report):
         )
 
     def _parts(self) -> Iterator[str | Table]:
-        def verdict(r: Residual) -> str:
-            return "undecided" if r.undecided else "holds" if r.ok else "FAILS"
-
         yield f"{'Certified' if self.ok else 'NOT certified'}. {self.reason}"
         yield Table(
             ("condition", "residual", "tolerance", ""),
             [
-                (name.replace("_", " "), f"{r:.1e}", f"{r.tolerance:.1e}", verdict(r))
+                (name.replace("_", " "), f"{r:.1e}", f"{r.tolerance:.1e}", "holds" if r.ok else "FAILS")
                 for name, r in self.residuals.items()
             ],
         )

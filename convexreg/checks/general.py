@@ -14,17 +14,22 @@ from typing import Any
 import numpy as np
 from cvxpy.constraints import Equality
 
+from convexreg.checks import descent
 from convexreg.checks.certificate import LOOSE, SWAMPED, TOLERANCE, Balance, Bound, Certificate, Residual
-from convexreg.declarations import expressions
+from convexreg.checks.descent import GAP, ROUNDING
+from convexreg.declarations import expressions, properties
 from convexreg.declarations.inputs import Array
 from convexreg.declarations.problem import Problem
 from convexreg.declarations.records import Candidate, Strength
+from convexreg.declarations.structure import Smooth
 from convexreg.solvers import limits, loss_blocks, refine
-from convexreg.solvers.cones import SOC
+from convexreg.solvers.cones import NONNEG, SOC
 from convexreg.solvers.frame import Frame, sizes
 from convexreg.solvers.program import Block, Point, Residuals, Scales, stack
+from convexreg.solvers.rays import Ray
 
 TINY = 1e-300
+FAINT = 1e-5  # a term that pulls with less than this share of the others may be fading along a ray
 
 
 def certify(problem: Problem, candidate: Candidate, strength: Strength) -> Certificate:
@@ -76,19 +81,23 @@ def certify(problem: Problem, candidate: Candidate, strength: Strength) -> Certi
 
     # Each inequality's slack and multiplier, as shares of their natural sizes.
     P, energy = problem.trees.penalty, float((scales.column * scales.x)[: p + 1].max())
-    value, shares, outside = problem.penalty_at(coef), [], []
+    value, shares, outside, binding, slack_ball = problem.penalty_at(coef), [], [], [], False
+    scale: Any
     if strength.ball or lam == math.inf:
         t = strength.value if strength.ball else limits.lowest(problem).value
-        scale = float(expressions.sensitivity(P, coef, size[:p])) + TINY
-        if t - value > tolerance * scale and lam * scale <= 1e-3 * tolerance * energy:
+        scale = float(properties.magnitude(P, coef, size[:p])) + TINY
+        slack_ball = t - value > tolerance * scale
+        if slack_ball and lam * scale <= 1e-3 * tolerance * energy:
             lam = 0.0  # a slack ball's dual is zero but for rounding
         shares.append(((t - value) / scale, lam * scale / energy))
     for constraint, bound in zip(problem.trees.constraints, bounds, strict=True):
-        scale = expressions.sensitivity(constraint.expr, coef, size[:p]) + TINY
+        scale = properties.magnitude(constraint.expr, coef, size[:p]) + TINY
         scale = scale + sum(np.abs(expressions.evaluate(side, coef)) for side in constraint.args)
         if isinstance(constraint, Equality):
             outside.append(np.abs(bound.slack / scale))
+            binding.append(np.ones(constraint.size, bool))
         else:
+            binding.append(np.ravel(bound.slack <= tolerance * scale))
             shares.append((bound.slack / scale, bound.multiplier * scale / energy))
     outside += [-room for room, _ in shares] + [0.0 if math.isfinite(value) or stated == (False, 0) else math.inf]
 
@@ -96,27 +105,41 @@ def certify(problem: Problem, candidate: Candidate, strength: Strength) -> Certi
     charge = lam * value if 0 < lam < math.inf else 0.0
     loss_value = problem.loss_at(coef, candidate.level)
     stated_value = (0.0 if stated.ball else charge) + (at.gradient @ here if problem.smooth else loss_value)
-    gap = abs(stated_value - block.objective(x)) + abs(block.slack(x) @ z) + abs((F.stationarity * scales.column) @ x)
-    spare = 4 * tolerance * (scales.column @ scales.x + scales.row @ np.abs(z) + abs(block.offset))
-    objective = abs(loss_value) + abs(charge) + tolerance * spare + TINY
+    s, objective = block.slack(x), abs(loss_value) + abs(charge)
+    rounding = ROUNDING * (np.abs(z) @ (block.A.terms(x, len(z)) + np.abs(block.b)) + abs(block.offset))
+    rounding += ROUNDING * (np.abs(block.c) + block.Q.terms(x, len(x))) @ np.abs(x)
+    complementarity = max(abs(stated_value - block.objective(x)) + abs(s @ z) - rounding, 0.0)
 
     units = loss_blocks.units(problem)
     natural = units.pull[-1] * units.size[-1]
+    objective += (ROUNDING * natural + descent.blur(problem.data.norms, coef) ** 2 * problem.squared) / GAP
+    residual = F.stationarity * scales.column
+    gap = complementarity + np.abs(residual[p:]) @ np.abs(x[p:])
+    if problem.smooth:
+        gap += descent.bound(problem.data.design, at.curvature, residual[:p], size[:p], GAP * objective / 4)
+    else:
+        # A loss with kinks has no curvature to absorb the rounding of the multipliers.
+        gap += max(np.abs(residual[:p]) @ size[:p] - min(rounding, 1e3 * GAP * objective), 0.0)
     terms = pull[:p] if problem.squared else natural * np.abs(coef) / units.size[:p] ** 2 * (problem.data.norms > 0)
 
     touched = np.zeros(len(x))
     np.maximum.at(touched, block.A.col, np.abs(F.cone)[block.A.row])
     outward = block.cones.project(z / scales.z).z - z / scales.z
-    return Certificate(
+    certificate = Certificate(
         Residual(F.largest, tolerance),
         Residual(_largest(outside), tolerance),
         Residual(_largest([np.abs(outward)]), tolerance),
         Residual(_largest([np.minimum(room, push) for room, push in shares]), tolerance),
-        Residual(gap / objective, tolerance + spare / objective),
+        Residual(gap / objective, GAP),
         lam,
         coef,
         Balance(
-            forces[2], forces[0], forces[1], scales.column[:p], np.maximum(np.abs(F.stationarity), touched / 2)[:p]
+            forces[2],
+            forces[0],
+            forces[1],
+            scales.column[:p],
+            np.maximum(np.abs(F.stationarity), touched / 2)[:p],
+            _slopes(frame.weighted, z)[:p],
         ),
         bounds,
         problem.data.labels,
@@ -124,6 +147,25 @@ def certify(problem: Problem, candidate: Candidate, strength: Strength) -> Certi
         float(abs(F.stationarity[p])),
         candidate.error is None and bool(terms @ np.abs(coef) > SWAMPED * (natural + abs(loss_value))),
     )
+    faint = np.abs(z / scales.z)[(block.cones.kind > NONNEG) & (np.bincount(block.A.row, minlength=len(z)) > 0)]
+    fading = (faint < FAINT).any() or (isinstance(problem.loss, Smooth) and _has_faint_rows(problem, at))
+    if certificate.ok and fading:
+        # A point that is optimal is also optimal without the parts that exert no force on it.
+        free = slack_ball or lam == 0 or not (strength.ball or forces[0].any())
+        ray = limits.endless_descent(problem, Strength(False, 0.0) if free else strength, binding)
+        return replace(certificate, falling=ray is not Ray.NONE)
+    return certificate
+
+
+def _has_faint_rows(problem: Problem, at: loss_blocks.Local) -> bool:
+    curvature = problem.data.observed[1] * at.curvature
+    return bool(curvature.min() < FAINT * max(curvature.max(), problem.data.observed[1].max()))
+
+
+def _slopes(penalty: Block, z: Array) -> Array:
+    """|A|'|z| over the penalty's inequalities: for the l1 norm it is lam, at zero and elsewhere."""
+    sizes = penalty.cones.shared(np.abs(z[: len(penalty.b)])) * (penalty.cones.kind >= NONNEG)
+    return penalty.A.T.terms(sizes, len(penalty.c))
 
 
 def _largest(parts: list[Any]) -> float:

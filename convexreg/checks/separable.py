@@ -6,7 +6,9 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from convexreg.checks.certificate import SWAMPED, TOLERANCE, Balance, Bound, Certificate, Residual
+from convexreg.checks import descent
+from convexreg.checks.certificate import DOUBTFUL, SWAMPED, TOLERANCE, Balance, Bound, Certificate, Residual
+from convexreg.checks.descent import GAP
 from convexreg.declarations.design import Design
 from convexreg.declarations.inputs import Array
 from convexreg.declarations.records import Candidate, Strength
@@ -131,6 +133,23 @@ def certify(problem: Problem, candidate: Candidate, strength: Strength) -> Certi
     spare = 2 * allowance @ np.abs(b) + data.total * candidate.level**2 * (level <= TOLERANCE)
     scale = objective + TOLERANCE * spare + TINY
 
+    gap, gap_tolerance = max(gap, 0) / scale, TOLERANCE + spare / scale
+    vouched = candidate.error is not None and candidate.error <= DOUBTFUL
+    swamped = candidate.error is None and bool(at.size[0] @ np.abs(b) > SWAMPED * (data.target @ data.target) > 0)
+    if GAP < gap_tolerance and gap <= gap_tolerance:
+        # That allowance could hide a real excess, so measure what the violations leave to be gained.
+        objective += (descent.ROUNDING * (data.target @ data.target) + descent.blur(data.norms, coef) ** 2) / GAP + TINY
+        if vouched and candidate.error is not None:
+            gain = min(float(miss @ np.abs(b)), candidate.error**2 * (data.target @ data.target))
+        else:
+            left = np.where(b == 0, np.sign(g), np.sign(g - 2 * finite * Q.l2 * b - np.copysign(bound, b))) * miss
+            radius = np.maximum(
+                np.abs(b), np.abs(coef * data.norms).max() / (data.norms[at.columns] + TINY) * (miss > 0)
+            )
+            gain = descent.bound(data.design.take(at.columns), 2.0, left, radius, GAP * objective / 4)
+        gap, gap_tolerance = gain / objective, GAP
+        swamped = swamped or gap > GAP
+
     violation, sizes = np.zeros(data.p), finite * P.l1
     violation[at.columns], sizes[at.columns] = scaled, size
     pull, bound = at.pull[0], finite * P.l1
@@ -142,13 +161,13 @@ def certify(problem: Problem, candidate: Candidate, strength: Strength) -> Certi
         Residual(max(outside, negative)),
         Residual(max((excess / size).max(initial=0), (np.abs(force) / (sizes + TINY)).max() if lam < 0 else 0)),
         Residual(slackness),
-        Residual(max(gap, 0) / scale, TOLERANCE + spare / scale),
+        Residual(gap, gap_tolerance),
         lam,
         coef,
-        Balance(-pull, force, -mu, sizes, violation),
+        Balance(-pull, force, -mu, sizes, violation, bound),
         (Bound("beta >= 0", mu, coef),) if P.nonneg else (),
         data.labels,
         candidate.error,
         level,
-        candidate.error is None and bool(at.size[0] @ np.abs(b) > SWAMPED * (data.target @ data.target) > 0),
+        swamped,
     )

@@ -95,7 +95,7 @@ def audit_command(coef: str, convention: Any, lam: Any, t: Any, params: Any, tol
     if (lam is None) == (t is None) and options["method"] != "ols":
         raise InputError("Give exactly one of --lam and --t.")
     preface = ""
-    if convention not in (None, "convexreg"):
+    if convention is not None:
         model, ours = models.translate(convention, lam, params, **options)
         preface, lam = f"{convention}'s strength {lam:g} is lam = {ours:.10g} here.\n\n", ours
     elif params or options["method"] in models.NONCONVEX:

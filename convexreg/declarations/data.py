@@ -56,6 +56,7 @@ class Data:
     kept: Rows | None  # None once the rows are reduced to a factor
     unrounded: tuple[Any, Any, Any] = (None, None, None)  # input that doubles cannot hold
     spread: Array | None = None  # the centred column lengths, where no rows are left to tell them
+    index: Any = None  # the rows' labels, if they came from pandas
 
     @property
     def p(self) -> int:
@@ -108,6 +109,10 @@ class Data:
             factor = np.linalg.qr(np.column_stack([self.design.dense(), self.target]), mode="r")
         return Design(factor[:, :p]), factor[:, p]
 
+    def per_column(self, values: Any, label: str) -> Array:
+        """One number for each column, matched by name if `values` has labels."""
+        return inputs.vector(inputs.by_name(values, self.labels, label), label, self.p)
+
     def predict(self, X: Any, coef: Array) -> Array:
         """(X - mean X) coef"""
         used = np.flatnonzero(coef)
@@ -138,23 +143,20 @@ class Data:
 
 def validate(X: Any, y: Any, weights: Any, intercept: bool) -> Data:
     """Copy and check the caller's arrays."""
+    y, weights = inputs.computed(y), inputs.computed(weights)
     matrix = inputs.matrix(X)
     n, p = matrix.shape
     if n == 0 or p == 0:
         raise InputError(f"X has no {'rows' if n == 0 else 'columns'}.")
     response = inputs.vector(y, "y", n, "rows")
     w = None if weights is None else inputs.weights(weights, "weights", n, "rows")
-    for label, other in (("y", y), ("weights", weights)):
-        _require_same_order(X, other, label)
+    inputs.require_same_row_order(X=X, y=y, weights=weights)
     data = prepare(matrix, response, w, intercept, inputs.column_names(X))
     unrounded = (_unrounded(X), _unrounded(y), _unrounded(weights))
-    return data if all(u is None for u in unrounded) else replace(data, unrounded=unrounded)
-
-
-def _require_same_order(X: Any, other: Any, label: str) -> None:
-    if hasattr(X, "iloc") and hasattr(other, "iloc") and not X.index.equals(other.index):
-        if set(X.index) == set(other.index):
-            raise InputError(f"X and {label} have the same row labels in a different order.")
+    index = next((value.index for value in (X, y, weights) if hasattr(value, "iloc")), None)
+    if index is None and all(u is None for u in unrounded):
+        return data
+    return replace(data, unrounded=unrounded, index=index)
 
 
 def _unrounded(value: Any) -> Array | None:

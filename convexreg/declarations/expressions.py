@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import cvxpy as cp
 import numpy as np
 import scipy.sparse as sp
+from cvxpy.atoms.elementwise.huber import HuberAtom, HuberPerspectiveAtom
+from cvxpy.atoms.elementwise.power import Power
 
 from convexreg.declarations.inputs import Array
-from convexreg.errors import InputError
 
 
 def evaluate(expr: Any, point: Array, visit: Callable[[Any, list[Any]], None] | None = None) -> Any:
@@ -23,84 +24,76 @@ def evaluate(expr: Any, point: Array, visit: Callable[[Any, list[Any]], None] | 
         values = [walk(arg) for arg in node.args]
         if visit:
             visit(node, values)
-        return node.numeric(values)
+        return numeric(node, values)
 
     with np.errstate(all="ignore"):
-        value = walk(expr)
+        return dense(walk(expr))
+
+
+def dense(value: Any) -> Array:
     return value.toarray() if sp.issparse(value) else np.asarray(value, dtype=float)
 
 
-def sensitivity(expr: Any, point: Array, sizes: Array) -> Any:
-    """|value| + how far the value moves when each entry of `point` moves by its size."""
-    value, step = evaluate(expr, point), 1e-6 * sizes * np.cos(2.4 * np.arange(len(point)))
-    moves = [np.abs(evaluate(expr, point + s) - value) for s in (step, np.abs(step))]
-    return np.abs(value) + 1e6 * np.nan_to_num(np.fmax(*moves), posinf=0.0)
+def numeric(atom: Any, values: list[Any]) -> Any:
+    """An atom's value. A perspective takes its limit where its denominator is 0, as its cone does."""
+    if isinstance(atom, cp.quad_over_lin) and values[1] <= 0:
+        return np.where(atom.numeric([values[0], np.ones(())]) + abs(values[1]) == 0, 0.0, np.inf)
+    if isinstance(atom, HuberPerspectiveAtom):
+        x, t, M = np.abs(values[0]), values[1], dense(atom.M.value)
+        return np.where(t < 0, np.inf, np.where(x >= M * t, 2 * M * x - M**2 * t, x**2 / t))
+    return atom.numeric(values)
 
 
-def declared(function: Callable[..., Any], what: str, variable: cp.Variable, *more: Any) -> Any:
-    """Call a user's declaration, and name the cause where it fails."""
-    try:
-        return function(variable, *more)
-    except InputError:
-        raise
-    except Exception as error:
-        raise InputError(
-            f"The {what} failed on a cvxpy variable of length {variable.size}: "
-            f"{type(error).__name__}: {str(error).strip()}\n"
-            "Write it with cvxpy's atoms (cp.abs, cp.sum, cp.norm2), not with NumPy's functions."
-        ) from error
+def rebuilt(expr: Any, leaf: Callable[[Any], Any], atom: Callable[[Any, list[Any]], Any] | None = None) -> Any:
+    """A new tree: `leaf` maps the variable, and `atom` makes each node from its new arguments."""
+    done: dict[int, Any] = {}  # a subtree that is used twice stays one subtree
+
+    def walk(node: Any) -> Any:
+        if not node.args:
+            return leaf(node) if isinstance(node, cp.Variable) else node
+        if id(node) not in done:
+            args = [walk(arg) for arg in node.args]
+            done[id(node)] = atom(node, args) if atom else node.copy(args)
+        return done[id(node)]
+
+    if isinstance(expr, cp.Constraint):
+        return type(expr)(*map(walk, expr.args))  # a copy would keep the constraint's id
+    return walk(expr)
 
 
-def require_convex(item: Any, what: str, variable: cp.Variable) -> None:
-    """`item`, an expression or a constraint, must follow cvxpy's rules in `variable` alone."""
-    if not isinstance(item, cp.Expression | cp.Constraint):
-        raise InputError(
-            f"The {what} must be a cvxpy expression, not {type(item).__name__}. "
-            "Write it with cvxpy's atoms, not with NumPy's functions."
-        )
-    if any(v.id != variable.id for v in item.variables()) or item.parameters():
-        raise InputError(
-            f"The {what} may depend on {variable.name()} alone. Pass a Parameter's value in its "
-            "place, and state a further variable as further columns of X."
-        )
-    if item.is_convex() if isinstance(item, cp.Expression) else item.is_dcp():
-        for constant in item.constants():
-            value = constant.value.data if sp.issparse(constant.value) else constant.value
-            if not np.isfinite(value).all():
-                raise InputError(f"The {what} holds NaN or infinity.")
-        return
-    culprit: Any = item
-    while broken := [arg for arg in culprit.args if not arg.is_dcp()]:
-        culprit = broken[0]
-    verdict = "is concave" if isinstance(item, cp.Expression) and item.is_dcp() else "breaks them"
-    raise InputError(f"The {what} is not convex by cvxpy's DCP rules: {culprit} {verdict}.")
+def nodes(expr: Any) -> Iterator[Any]:
+    yield expr
+    for arg in expr.args:
+        yield from nodes(arg)
 
 
-def curved_atoms(expr: Any, *points: Array) -> dict[int, tuple[float, float]]:
+def curved_atoms(expr: Any, *points: Array, typical: bool = False) -> dict[int, tuple[float, float]]:
     """id -> (k, d) for each atom with f(k a) = k^d f(a), d not 1, whose argument has size k.
 
     cvxpy's cones for these atoms hold the constant 1, and suit arguments near 1 only.
     k is taken at the first of `points` where the argument stands clear of rounding.
+    With `typical`, an outlier does not set the size of the other entries.
     """
     found: dict[int, tuple[float, float]] = {}
 
     def visit(node: Any, values: list[Any]) -> None:
         if isinstance(node, _CURVED) and all(arg.is_constant() for arg in node.args[1:]):
             size, before = float(np.max(np.abs(values[0]))), found.get(id(node), (0.0, 0.0))[0]
+            if typical and size > 0:
+                entries = np.abs(dense(values[0]))
+                size = min(size, 4 * float(np.median(entries[entries > 0])))
             size = size or (0.0 if before else float(np.abs(point).max()))
-            if isinstance(node, _HUBER):  # only the quadratic part has such a cone
-                size = min(size, float(node.M.value))
+            if isinstance(node, HuberAtom):  # only the quadratic part has such a cone
+                size = min(size, float(dense(node.M.value)))
             if 1e-12 * before < size < math.inf and not node.args[0].is_constant():
-                found[id(node)] = size, float(node.p.value) if isinstance(node, _POWER) else 2.0
+                found[id(node)] = size, float(node.p.value) if isinstance(node, Power) else 2.0
 
     for point in reversed(points):
         evaluate(expr, point, visit)
     return found
 
 
-_POWER: Any = type(cp.power(1, 2, approx=False))
-_HUBER: Any = type(cp.huber(1))
-_CURVED: Any = (_POWER, _HUBER, cp.quad_over_lin, cp.QuadForm)
+_CURVED: Any = (Power, HuberAtom, cp.quad_over_lin, cp.QuadForm)
 
 
 def balanced(expr: Any, atoms: dict[int, tuple[float, float]]) -> Any:
@@ -112,8 +105,8 @@ def balanced(expr: Any, atoms: dict[int, tuple[float, float]]) -> Any:
         return expr if all(a is b for a, b in zip(args, expr.args, strict=True)) else expr.copy(args)
     k, degree = atoms[id(expr)]
     k = 2.0 ** round(math.log2(k))
-    if isinstance(expr, _HUBER):
-        return k**2 * cp.huber(args[0] / k, expr.M.value / k)
+    if isinstance(expr, HuberAtom):
+        return k**2 * cp.huber(args[0] / k, dense(expr.M.value) / k)
     return k**degree * expr.copy([args[0] / k, *args[1:]])
 
 
@@ -122,7 +115,7 @@ def sharpened(expr: Any) -> Any:
 
     A solver finds the zeros of |a|^d only to the d-th root of its precision.
     """
-    if isinstance(expr, _POWER) and expr.p.value > 1:
+    if isinstance(expr, Power) and expr.p.value > 1:
         inner = expr.args[0]
         if not inner.is_affine():
             return sharpened(inner)

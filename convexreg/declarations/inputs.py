@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 from numbers import Real
 from typing import Any, TypeAlias
@@ -25,6 +26,15 @@ def column_names(X: Any) -> tuple[str, ...] | None:
     return tuple(str(name) for name in X.columns) if hasattr(X, "columns") else None
 
 
+def is_dask(value: Any) -> bool:
+    return type(value).__module__.startswith("dask.")
+
+
+def computed(value: Any) -> Any:
+    """A Dask collection as the array or frame that it stands for, masks and labels included."""
+    return value.compute() if is_dask(value) else value
+
+
 def place(index: Any, names: tuple[str, ...] | None = None) -> str:
     """Where an entry stands, counting from 0."""
     if len(index) != 2:
@@ -34,8 +44,10 @@ def place(index: Any, names: tuple[str, ...] | None = None) -> str:
 
 def floats(value: Any, label: str) -> Array:
     """A private copy of `value` as doubles."""
-    if np.ma.is_masked(value):
-        raise InputError(f"{label} has a masked value at {place(np.argwhere(value.mask)[0])}.")
+    if type(value) is not np.ndarray:
+        value = computed(value)
+        require_unmasked(value, label)
+        require_no_categories(value, label)
     try:
         array = np.asarray(value)
     except ValueError as error:
@@ -50,6 +62,32 @@ def floats(value: Any, label: str) -> Array:
             kind = "text" if isinstance(cell, str) else "a value that is not a real number"
             raise InputError(f"{label} has {kind} at {where}: {cell!r}. Code it as numbers.")
     return array.astype(float)
+
+
+def require_unmasked(value: Any, label: str) -> None:
+    if np.ma.is_masked(value):
+        raise InputError(f"{label} has a masked value at {place(np.argwhere(value.mask)[0])}.")
+
+
+def require_no_categories(value: Any, label: str) -> None:
+    """Categories that are coded 1, 2, 3 would otherwise pass for measurements."""
+    frame = hasattr(value, "dtypes") and len(value.shape) == 2
+    columns = zip(value.columns, value.dtypes, strict=True) if frame else [(None, getattr(value, "dtype", None))]
+    for name, dtype in columns:
+        if getattr(dtype, "name", "") == "category":
+            what = f"{label}'s column {name!r}" if frame else label
+            raise InputError(
+                f"{what} is categorical. Code it with pandas.get_dummies or, if its values are "
+                "measurements, convert it with astype(float)."
+            )
+
+
+def require_same_row_order(**given: Any) -> None:
+    """Rows are matched by position, so labels in two different orders are a mistake."""
+    labelled = [(name, value.index) for name, value in given.items() if hasattr(value, "iloc")]
+    for (first, ours), (second, theirs) in itertools.combinations(labelled, 2):
+        if not ours.equals(theirs) and set(ours) == set(theirs):
+            raise InputError(f"{first} and {second} have the same row labels in a different order.")
 
 
 def require_finite(array: Any, label: str, names: tuple[str, ...] | None = None) -> None:
@@ -80,18 +118,34 @@ def vector(value: Any, label: str, size: int | None = None, of: str = "columns")
     return frozen(array)
 
 
-def by_name(value: Any, names: tuple[str, ...] | None, label: str) -> Any:
-    """A Series or a dict with one entry a column, in the order of `names`; anything else as it is."""
+def is_labelled(value: Any) -> bool:
+    """Whether this is a dict, a Series or a frame."""
+    return hasattr(value, "items")
+
+
+def by_name(value: Any, names: tuple[str, ...] | None, label: str, of: str = "the columns of X") -> Any:
+    """A Series or a dict with one entry a name, in the order of `names`; anything else as it is.
+
+    The numbers 0, 1, ... label positions. Other labels go by position only if there are no `names`.
+    """
     if hasattr(value, "columns") and np.shape(value)[1:] == (1,) and hasattr(value, "iloc"):
         value = value.iloc[:, 0]
-    if not hasattr(value, "items") or np.ndim(value) > 1:
+    if not is_labelled(value) or np.ndim(value) > 1:
         return value
-    entries = {str(name): entry for name, entry in value.items()}
-    if names is None or not (entries.keys() & set(names)) or list(map(str, value.keys())) == list(names):
-        return [entry for _, entry in value.items()]
-    if odd := entries.keys() ^ set(names):
-        raise InputError(f"The labels of {label} are not the columns of X: {min(odd)!r} is in only one of them.")
-    return [entries[name] for name in names]
+    keys, values = [key for key, _ in value.items()], [entry for _, entry in value.items()]
+    texts = [str(key) for key in keys]
+    if texts == list(names or ()):
+        return values
+    positions = [str(j) for j in range(len(keys))]
+    for order in (names or [f"x{j}" for j in positions], positions):
+        if sorted(texts) == sorted(order) and len(set(texts)) == len(texts):
+            entries = dict(zip(texts, values, strict=True))
+            return [entries[name] for name in order]
+    if names is None or (set(texts).isdisjoint(names) and keys == list(range(1, len(keys) + 1))):  # as R counts
+        return values
+    odd = min(set(texts) ^ set(names), default=None)
+    fault = "some are repeated" if odd is None else f"{odd!r} is in only one of them"
+    raise InputError(f"The labels of {label} are not {of}: {fault}.")
 
 
 def flag(value: Any, label: str) -> bool:

@@ -3,25 +3,26 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
 import cvxpy as cp
 import numpy as np
-from cvxpy.constraints import Equality, Inequality
 
 from convexreg import losses
-from convexreg.declarations import expressions, inputs
+from convexreg.declarations import affine, declaration, expressions, inputs, properties
 from convexreg.declarations.data import Data, Mean
+from convexreg.declarations.declaration import Declaration
 from convexreg.declarations.inputs import Array
 from convexreg.declarations.records import Strength
-from convexreg.declarations.structure import Elastic, Separable, Smooth, nonnegative
+from convexreg.declarations.rows import on_rows
+from convexreg.declarations.structure import ByName, Elastic, Separable, Smooth, nonnegative
 from convexreg.errors import InputError
 
 
 class Trees(NamedTuple):
-    """The penalty and the constraints, declared once in one variable."""
+    """The penalty and the constraints in one variable, in the caller's units."""
 
     beta: cp.Variable
     penalty: Any
@@ -29,35 +30,59 @@ class Trees(NamedTuple):
 
 
 class LossTree(NamedTuple):
-    """The loss, declared in eta - origin. The origin is the median y for a loss of the residual."""
+    """The weighted loss as a function of eta - origin, and the typical size of that."""
 
     eta: cp.Variable
     total: Any
     origin: float
-    residual: bool
+    spread: float
 
 
 @dataclass(frozen=True, eq=False)
 class Problem:
-    """sum_i w_i loss(eta_i, y_i) with the penalty P(scale * beta), on validated data."""
+    """sum_i w_i loss(eta_i, y_i) with the penalty P(scale * beta), on validated data.
+
+    `declared` holds what each of the three functions returned when it was given.
+    """
 
     data: Data
-    penalty: Callable[[Any], Any] | None
-    loss: Callable[[Any, Array], Any]
-    constraints: Callable[[Any], Any] | None
-    standardize: bool
+    penalty: Callable[[Any], Any] | None = None
+    loss: Callable[[Any, Array], Any] = losses.squared
+    constraints: Callable[[Any], Any] | None = None
+    standardize: bool = False
+    declared: dict[str, Declaration] = field(default_factory=dict)
 
     def __getstate__(self) -> dict[str, Any]:
         # Unpickled cvxpy variables keep their ids and can merge with new ones, so drop the caches.
         return {field.name: getattr(self, field.name) for field in fields(self)}
 
-    def validate(self) -> None:
-        """Declare everything now, so that a fault shows where the model is made."""
-        for name in ("penalty", "loss", "constraints"):
-            if not callable(given := getattr(self, name)) and (given is not None or name == "loss"):
-                raise InputError(f"{name} must be a function, not {type(given).__name__}.")
-        if self.elastic is None:
-            _ = self.trees, self.squared or self.loss_tree
+    def changed(self, **changes: Any) -> Problem:
+        """This problem with other parts. Only the new functions are called, and they are called now."""
+        if isinstance(changes.get("penalty"), ByName):
+            changes["penalty"] = changes["penalty"].on(self.data.labels)
+        kept = {part: declared for part, declared in self.declared.items() if part not in changes}
+        problem = replace(self, **changes, declared=kept)
+        if problem.elastic is None:  # the lasso's family cannot change, so it is declared when needed
+            _ = problem.trees, problem.squared or problem.loss_tree
+        return problem
+
+    def on_rows(self, rows: Array) -> Problem:
+        """The problem on some rows, which may repeat. Each takes its whole term of the loss along."""
+        declared = {part: declared for part, declared in self.declared.items() if part != "loss"}
+        if not self.squared:
+            w = self.data.rows.weights
+            observed = rows if w is None else (np.cumsum(w > 0) - 1)[rows[w[rows] > 0]]
+            declared["loss"] = on_rows(self.declaration("loss"), observed)
+        return replace(self, data=self.data.subset(rows), declared=declared)
+
+    def declaration(self, part: str) -> Declaration:
+        if part not in self.declared:
+            if part == "loss":
+                self.declared[part] = declaration.of_loss(self.loss, self.data.observed[0])
+            else:
+                take = declaration.of_penalty if part == "penalty" else declaration.of_constraints
+                self.declared[part] = take(getattr(self, part), self.data.p, self.data.labels)
+        return self.declared[part]
 
     @cached_property
     def cache(self) -> dict[Any, Any]:
@@ -90,40 +115,21 @@ class Problem:
         l1, l2 = float(P.r) * v * self.scale, float(1 - P.r) * u * self.scale**2
         return Elastic(l1, l2, self.constraints is not None)
 
-    def declare_penalty(self, beta: cp.Variable) -> Any:
+    def declare_penalty(self, beta: Any) -> Any:
         if self.penalty is None:
             return cp.Constant(0.0)
-        scaled: Any = cp.multiply(self.scale, beta) if self.standardize else beta
-        P = expressions.declared(self.penalty, "penalty", scaled)
-        expressions.require_convex(P, "penalty", beta)
-        if P.size != 1:
-            raise InputError(f"The penalty must be a scalar, not of shape {P.shape}. Use cp.sum.")
-        return cp.sum(P) if P.ndim else P
+        return self.declaration("penalty").at(cp.multiply(self.scale, beta) if self.standardize else beta)[0]
 
-    def declare_constraints(self, beta: cp.Variable) -> list[Any]:
-        if self.constraints is None:
-            return []
-        given = expressions.declared(self.constraints, "constraints function", beta)
-        constraints = list(given) if isinstance(given, list | tuple) else [given]
-        for index, constraint in enumerate(constraints):
-            if not isinstance(constraint, Equality | Inequality):
-                raise InputError(
-                    f"Constraint {index} must compare cvxpy expressions with <=, >= or ==; "
-                    f"it is a {type(constraint).__name__}."
-                )
-            expressions.require_convex(constraint, f"constraint {index}", beta)
-        return constraints
+    def declare_constraints(self, beta: Any) -> list[Any]:
+        return [] if self.constraints is None else self.declaration("constraints").at(beta)
 
-    def declare_loss(self, eta: Any, y: Array) -> Any:
+    def declare_loss(self, eta: Any) -> Any:
         """sum_i w_i loss(eta_i, y_i) over the rows of positive weight."""
-        w = self.data.observed[1]
+        (terms,), w = self.declaration("loss").at(eta), self.data.observed[1]
         unit = bool((w == 1).all())
         if self.loss is losses.square_root and not unit:
-            return losses.square_root(cp.multiply(np.sqrt(w), eta), np.sqrt(w) * y)
-        terms = expressions.declared(self.loss, "loss", eta, y)
-        if not isinstance(terms, cp.Expression):
-            return terms  # for require_convex to refuse
-        if terms.shape != y.shape and (terms.size != 1 or not unit):
+            return cp.norm2(cp.multiply(np.sqrt(w), terms.args[0]))
+        if terms.shape != w.shape and (terms.size != 1 or not unit):
             rule = "one entry a row" + (", or a scalar" if unit else " when there are weights")
             raise InputError(f"The loss must have {rule}; its shape is {terms.shape}.")
         return cp.sum(terms) if unit else w @ terms
@@ -137,7 +143,7 @@ class Problem:
             X, _, w = self.data.rows
             eta = (X if w is None else X[w > 0]) @ beta
             eta = eta + cp.Variable(name="intercept") if self.data.intercept else eta
-            loss = self.declare_loss(eta, self.data.observed[0])
+            loss = self.declare_loss(eta)
         P, constraints = self.declare_penalty(beta), self.declare_constraints(beta)
         if strength.ball:
             return cp.Problem(cp.Minimize(loss), [P <= strength.value, *constraints])
@@ -149,27 +155,34 @@ class Problem:
         return Trees(beta, self.declare_penalty(beta), self.declare_constraints(beta))
 
     @cached_property
-    def loss_tree(self) -> LossTree:
-        y = self.data.observed[0]
-        eta = cp.Variable(len(y), name="eta")
-        total = self.declare_loss(eta, y)
-        expressions.require_convex(total, "loss", eta)
-        residual = losses.of_residual(self.loss, y)
-        origin = float(np.median(y)) if residual and self.data.intercept else 0.0
-        return LossTree(eta, self.declare_loss(eta, y - origin) if origin else total, origin, residual)
+    def declared_loss(self) -> Any:
+        """The weighted loss as the user wrote it."""
+        return self.declare_loss(self.declaration("loss").variable)
 
     @cached_property
-    def escapes(self) -> Array:
-        """+1 or -1 where a row's loss keeps falling, ever more slowly, as eta moves that way; else 0."""
-        if self.squared or self.loss_tree.residual:
-            return np.zeros(self.data.n)
-        terms = self.loss(self.loss_tree.eta, self.data.observed[0])
+    def loss_tree(self) -> LossTree:
+        eta, total = self.declaration("loss").variable, self.declared_loss
+        # Any origin gives the same problem. The median of the places where the terms bend keeps it accurate.
+        bends = np.zeros(1) if self.smooth else _bends(total, eta.size)
+        origin = float(np.median(bends)) if self.data.intercept else 0.0
+        distances = np.abs(bends - origin)
+        spread = float(np.median(distances[distances > 0])) if distances.any() else 1.0
+        return LossTree(eta, affine.translated(total, eta, origin) if origin else total, origin, spread)
 
-        def falls(way: float) -> Array:
-            near, far, end = (expressions.evaluate(terms, np.full(self.data.n, way * k)) for k in (12, 20, 1e6))
-            return (far < near) & (end <= far) & (near - end < 1e-3)
+    @cached_property
+    def mean(self) -> Callable[[Array], Array] | None:
+        """The inverse link, where the loss shows one."""
+        if isinstance(self.loss, Smooth):
+            return self.loss.mean
+        if self.squared or properties.is_function_of_residual(self.declaration("loss").trees[0], self.data.observed[0]):
+            return np.asarray
+        return None
 
-        return falls(1) * 1.0 - falls(-1) if terms.size > 1 or self.data.n == 1 else np.zeros(self.data.n)
+    @cached_property
+    def can_fade(self) -> dict[str, bool]:
+        """Whether the loss, and the penalty, might fall for ever toward a bound."""
+        loss = not self.squared and properties.can_fade(self.loss_tree.total, self.data.n)
+        return {"loss": loss, "penalty": properties.can_fade(self.trees.penalty, self.data.p)}
 
     @property
     def origin(self) -> Mean:
@@ -194,3 +207,15 @@ class Problem:
         used = np.flatnonzero(coef)
         residual = self.data.target - self.data.design.take(used).predict(coef[used])
         return float(residual @ residual + self.data.total * level**2)
+
+
+def _bends(loss: Any, n: int) -> Array:
+    """The values of eta at which the affine arguments of the loss's atoms are zero."""
+    found = [np.zeros(0)]
+    for _, atom in affine.summands(loss, n)[0]:
+        for part in affine.affine_parts(atom):
+            A, b = affine.affine(part, n)
+            slopes = A @ np.ones(n)
+            found.append(-b[slopes != 0] / slopes[slopes != 0])
+    bends = np.concatenate(found)
+    return bends if len(bends) else np.zeros(1)

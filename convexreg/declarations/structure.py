@@ -6,7 +6,9 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+from convexreg.declarations import inputs
 from convexreg.declarations.inputs import Array
+from convexreg.errors import InputError
 
 
 @dataclass(frozen=True, eq=False, slots=True)
@@ -20,6 +22,24 @@ class Separable:
 
     def __call__(self, beta: Any) -> Any:
         return self.declare(beta)
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class ByName:
+    """The penalty `make(*arguments)`, once the labelled arguments are put in the order of X's columns."""
+
+    make: Callable[..., Any]
+    arguments: tuple[Any, ...]
+
+    def on(self, names: tuple[str, ...] | None) -> Any:
+        return self.make(*(inputs.by_name(a, names, "a per-column argument") for a in self.arguments))
+
+    def __call__(self, beta: Any) -> Any:
+        (variable,) = beta.variables()
+        names = getattr(variable, "labels", None)
+        if names and beta is not variable:
+            raise InputError("Labelled weights or groups need beta itself, not a function of it. Pass a plain array.")
+        return self.on(names)(beta)
 
 
 def nonnegative(beta: Any) -> list[Any]:

@@ -129,12 +129,15 @@ class Frame:
         return refine.settle(program, start)
 
 
+def domain_rules(P: Any) -> list[Any]:
+    return [c for c in P.domain if c.variables() and isinstance(c, cp.constraints.Inequality) and c.is_dcp()]
+
+
 def _domain(problem: Problem) -> Block:
     """At lam = 0 all that is left of the penalty is where it is defined."""
     if "domain" not in problem.cache:
         beta, P, _ = problem.trees
-        rules = [c for c in P.domain if c.variables() and isinstance(c, cp.constraints.Inequality) and c.is_dcp()]
-        problem.cache["domain"] = canonical(beta, beta.size + 1, cp.Constant(0.0), rules)
+        problem.cache["domain"] = canonical(beta, beta.size + 1, cp.Constant(0.0), domain_rules(P))
     return problem.cache["domain"]
 
 

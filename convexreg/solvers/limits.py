@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -11,18 +12,22 @@ import numpy as np
 import scipy.sparse as sp
 from cvxpy.constraints import Equality
 
-from convexreg.declarations import expressions
+from convexreg.declarations import expressions, properties
 from convexreg.declarations.inputs import Array
 from convexreg.declarations.problem import Problem
 from convexreg.declarations.records import Candidate, Strength
+from convexreg.declarations.rows import entries
+from convexreg.declarations.structure import Smooth
 from convexreg.errors import CertificationError, InfeasibleError, UnboundedError
-from convexreg.solvers import backends, loss_blocks, refine
+from convexreg.solvers import backends, loss_blocks, rays, refine
 from convexreg.solvers.canonical import canonical
 from convexreg.solvers.cones import NONNEG, SOC, ZERO, Cones, joined
-from convexreg.solvers.frame import Frame, Lowest, Witness, compiled, pattern, sizes
+from convexreg.solvers.frame import Frame, Lowest, Witness, compiled, domain_rules, pattern, sizes
 from convexreg.solvers.program import NOTHING, Block, Entries, Point, Program, stack
+from convexreg.solvers.rays import Ray
 
 UNIT = Strength(False, 1.0)
+SETTLED = 1e-9  # Newton's method ends far below this, or far above it where it has failed
 
 
 def _minimum(block: Block, *guesses: Array) -> tuple[Point | None, Program]:
@@ -67,7 +72,7 @@ def require_feasible(problem: Problem) -> None:
         coef = point.x[: beta.size]
         spread = np.full(beta.size, np.abs(coef).max())
         for index, (c, miss) in enumerate(zip(constraints, misses, strict=True)):
-            if (expressions.evaluate(miss, coef) > 1e-9 * expressions.sensitivity(c.expr, coef, spread)).any():
+            if (expressions.evaluate(miss, coef) > 1e-9 * properties.magnitude(c.expr, coef, spread)).any():
                 raise InfeasibleError(
                     f"The constraints cannot all be met: the nearest point breaks constraint "
                     f"{index} by {expressions.evaluate(miss, coef).max():.6g}."
@@ -86,28 +91,42 @@ def plainly_zero(problem: Problem) -> bool:
 def lowest(problem: Problem) -> Lowest:
     """The least P under the constraints, and the block that holds beta to its minimisers."""
     if "lowest" not in problem.cache:
-        beta, P, _ = problem.trees
-        guesses, zero = _guesses(problem), plainly_zero(problem)
-        near = pattern(guesses[0][:-1])
-        sharp = expressions.sharpened(P) if zero and not P.is_qpwa() else P
-        penalty = compiled(problem, "penalty", near) if sharp is P else canonical(beta, beta.size + 1, sharp)
-        constraints, shared = compiled(problem, "constraints", near), beta.size + 1
-        point, program = _minimum(whole := stack([penalty, constraints], shared), *guesses)
-        problem.cache["lowest"] = Lowest(-math.inf, None)
-        if point is not None:
-            x = np.where(np.abs(point.x) > 1e-14 * program.size, point.x, 0.0)
-            value, further = (0.0 if zero else problem.penalty_at(k * x[: beta.size]) for k in (1, 2))
-            s = whole.slack(x)
-            s *= whole.cones.shared(np.abs(s) / program.reach) > 1e-9
-            held = whole.cones.shared(np.abs(point.z / program.scales(point.x, point.z).z)) > 1e-9
-            # The frame states the constraints again, so they are wanted here only for a curved face.
-            if not held[len(penalty.b) :][constraints.cones.kind > NONNEG].any():
-                whole, x, s, held = penalty, x[: len(penalty.c)], s[: len(penalty.b)], held[: len(penalty.b)]
-            x = 0 * x if zero and not whole.b.any() and not s[held].any() else x
-            face = whole.on_rays(s, held)
-            if problem.constraints or not further < value - 1e-6 * abs(value):  # else P only tends to its bound
-                problem.cache["lowest"] = Lowest(value, face.pinned(np.append(x, np.ones(len(face.c) - len(x)))))
+        problem.cache["lowest"] = _lowest(problem)
     return problem.cache["lowest"]
+
+
+def _lowest(problem: Problem) -> Lowest:
+    beta, P, rules = problem.trees
+    guesses, zero = _guesses(problem), plainly_zero(problem)
+    unsettled = CertificationError("The least value of the penalty could not be settled.")
+    if not zero and problem.can_fade["penalty"]:
+        ray = rays.search(problem, ["penalty"], rules, guesses[0])
+        if ray is Ray.FOUND:
+            return Lowest(-math.inf, None)
+        if ray is Ray.POSSIBLE:
+            raise unsettled
+    near = pattern(guesses[0][:-1])
+    sharp = expressions.sharpened(P) if zero and not P.is_qpwa() else P
+    penalty = compiled(problem, "penalty", near) if sharp is P else canonical(beta, beta.size + 1, sharp)
+    constraints = compiled(problem, "constraints", near)
+    point, program = _minimum(whole := stack([penalty, constraints], beta.size + 1), *guesses)
+    if point is None and _falls_along_a_ray(program):
+        return Lowest(-math.inf, None)
+    if point is None or point.error > SETTLED:
+        raise unsettled
+    x = np.where(np.abs(point.x) > 1e-14 * program.size, point.x, 0.0)
+    value = 0.0 if zero else problem.penalty_at(x[: beta.size])
+    if not math.isfinite(value):
+        raise unsettled
+    s = whole.slack(x)
+    s *= whole.cones.shared(np.abs(s) / program.reach) > 1e-9
+    held = whole.cones.shared(np.abs(point.z / program.scales(point.x, point.z).z)) > 1e-9
+    # The frame states the constraints again, so they are wanted here only for a curved face.
+    if not held[len(penalty.b) :][constraints.cones.kind > NONNEG].any():
+        whole, x, s, held = penalty, x[: len(penalty.c)], s[: len(penalty.b)], held[: len(penalty.b)]
+    x = 0 * x if zero and not whole.b.any() and not s[held].any() else x
+    face = whole.on_rays(s, held)
+    return Lowest(value, face.pinned(np.append(x, np.ones(len(face.c) - len(x)))))
 
 
 def least_penalised(problem: Problem, fit: Candidate) -> Candidate:
@@ -127,8 +146,10 @@ def least_penalised(problem: Problem, fit: Candidate) -> Candidate:
         same = Block(np.zeros(shared), A=A, b=rows @ fit.coef, cones=Cones.scalars(ZERO, len(rows)))
     frame = Frame.near(problem, UNIT, sizes(problem, coef=fit.coef), fit.coef)
     best, program = _minimum(stack([frame.penalty, frame.constraints, same], shared), frame.size)
-    if best is None or best.error > 1e-9:
+    if best is None:
         return fit
+    if best.error > SETTLED:
+        raise CertificationError("Which of the unpenalised fits has the least penalty could not be settled.")
     found = np.where(np.abs(best.x) > 1e-14 * program.size, best.x, 0.0)[:shared]
     before = problem.penalty_at(fit.coef)
     if not problem.penalty_at(found[:-1]) < before - 1e-12 * abs(before):
@@ -173,6 +194,8 @@ def interval(problem: Problem, coef: Array, level: float, upper: bool = True) ->
         parts, own, mixes = [*parts, part], [*own, x[shared:]], [*mixes, mix]
     rate = np.flatnonzero(parts[0].c)
     size, pull = _guesses(problem)[0], loss_blocks.units(problem).pull
+    if problem.smooth:  # the gradient is known only to the rounding of its terms
+        pull = np.maximum(pull, loss_blocks.term_sizes(problem, loss_blocks.local(problem, here)))
     ends, witness = [], None
     for direction in (1.0, -1.0)[: 1 + upper]:
         reach = np.abs(parts[0].c * Program.of(parts[0], size, pull).size).max() or 1.0
@@ -185,12 +208,12 @@ def interval(problem: Problem, coef: Array, level: float, upper: bool = True) ->
         answer = backends.solve(program)
         point = refine.polished(program, answer.point)
         settled = point.error <= 1e-11 and np.abs(point.x / program.size).max() < 1e10
-        if settled and (direction > 0 or point.z[0] * reach < 1e9 * (pull * size).max()):
+        if settled:
             ends.append(max(float(point.z[0]), 0.0))
             if direction > 0 and ends[0] > 0:
                 proof = Point(np.concatenate(own), point.z[1:] @ sp.block_diag(mixes))
                 witness = Witness(replace(frame, strength=Strength(False, ends[0])), proof)
-        elif direction < 0 or _descends_for_free(program):
+        elif direction > 0 and _descends_for_free(program):
             ends.append(math.inf)
         else:
             raise CertificationError("The range of the multiplier could not be settled.")
@@ -205,7 +228,9 @@ def _descends_for_free(program: Program) -> bool:
     cones = Cones.product([block.cones, Cones.scalars(NONNEG, 2 * count)])
     boxed = replace(block, A=Entries(*joined([block.A, box])), b=np.concatenate([0 * block.b, room, room]), cones=cones)
     point = refine.settle(replace(program, block=boxed, reach=np.concatenate([program.reach, room, room])))
-    return point.error <= 1e-11 and boxed.objective(point.x) < -1e-10 * (program.pull * room[:shared]).min()
+    terms = program.pull @ np.abs(point.x[:shared])  # rounding in the gradient must not pass for a descent
+    least = max(1e-10 * (program.pull * room[:shared]).min(), 1e-12 * terms)
+    return point.error <= 1e-11 and boxed.objective(point.x) < -least
 
 
 def _tangent(block: Block, x: Array, z: Array, reach: Array) -> tuple[Block, Any]:
@@ -228,37 +253,49 @@ def _tangent(block: Block, x: Array, z: Array, reach: Array) -> tuple[Block, Any
     return Block(block.gradient(x), NOTHING, entries, np.zeros(len(shape.kind)), shape), mix
 
 
-def require_separation_costs(problem: Problem, strength: Strength) -> None:
-    """Raise if some ray lowers a loss such as the logistic for ever, at no cost in penalty."""
-    shared, size = problem.data.p + 1, sizes(problem)
-    frame = Frame.near(problem, strength, size)
-    # Rows may only move the way in which their loss falls, and by at most 1.
-    link, side = loss_blocks.predictor(problem), problem.escapes
-    n, sign = len(side), np.where(side == 0, 1.0, side)
-    rows, eta = len(link.b) + np.arange(n), shared + np.arange(n)
-    A = Entries(*joined([link.A, (rows, eta, -sign), (rows + n, eta, sign)]))
-    b, c = np.concatenate([link.b, np.zeros(n), np.abs(side)]), link.c.copy()
-    c[eta] = -side
-    moves = Block(c, NOTHING, A, b, Cones.product([link.cones, Cones.scalars(NONNEG, 2 * n)]))
-    free = [part.pinned(0 * part.c) for part in (frame.weighted, frame.constraints)]
-    block = stack([*(replace(part, b=0 * part.b) for part in free), moves], shared)
-    point, _ = _minimum(block, size)
-    if point is not None and point.error <= 1e-12 and block.objective(point.x) < -0.5:
+def endless_descent(problem: Problem, strength: Strength, binding: Sequence[Array] | None = None) -> Ray:
+    """Whether the objective falls for ever along some ray, under the `binding` entries of each constraint."""
+    charged = not strength.ball and 0 < strength.value < math.inf
+    if not (problem.can_fade["loss"] or (charged and problem.can_fade["penalty"])):
+        return Ray.NONE
+    beta, P, constraints = problem.trees
+    binding = [np.ones(c.size, bool) for c in constraints] if binding is None else binding
+    bounded = strength.ball or strength.value == math.inf
+    key = ("ray", charged, bounded, *(mask.tobytes() for mask in binding))
+    if key not in problem.cache:
+        rules = [P <= 0] if bounded else [] if charged else domain_rules(P)  # a bound's size plays no part
+        for constraint, mask in zip(constraints, binding, strict=True):
+            if mask.all():
+                rules.append(constraint)
+            elif mask.any():
+                rules.append(entries(constraint.expr, np.flatnonzero(mask), None, beta) <= 0)
+        problem.cache[key] = rays.search(problem, ["loss", "penalty"] if charged else ["loss"], rules, sizes(problem))
+    return problem.cache[key]
+
+
+def require_no_endless_descent(problem: Problem, strength: Strength) -> None:
+    if endless_descent(problem, strength) is Ray.FOUND:
         raise UnboundedError(
-            "The problem is unbounded: the data are separable along a direction that costs no "
-            "penalty, so the coefficients grow for ever. Add a penalty, or raise lam."
+            "The problem is unbounded: the objective falls for ever along a direction that costs no "
+            "penalty, as it does where the data are separable. Add a penalty, or raise lam."
         )
 
 
 def require_bounded(problem: Problem, strength: Strength) -> None:
-    """Raise if the objective falls without bound along a ray, once that ray is verified."""
-    if problem.escapes.any():
-        return require_separation_costs(problem, strength)
-    program = Frame.near(problem, strength, sizes(problem)).whole()
-    block, ray = program.block, backends.solve(program)
-    if ray.unbounded:
-        x = ray.point.x / np.abs(ray.point.x / program.size).max()
-        flat = np.abs(block.Q.times(x, len(x))) <= 1e-7 * block.Q.terms(program.size, len(x))
-        escape = block.cones.project(block.A.times(x, len(block.b)) / program.reach).z
-        if flat.all() and np.abs(escape).max(initial=0) <= 1e-9 and block.c @ x < -1e-6 * np.abs(block.c) @ np.abs(x):
+    """Raise if the objective has no minimum, once a ray that shows this is verified."""
+    require_no_endless_descent(problem, strength)
+    if not isinstance(problem.loss, Smooth) or not problem.trees.penalty.is_nonneg():
+        if _falls_along_a_ray(Frame.near(problem, strength, sizes(problem)).whole()):
             raise UnboundedError("The problem is unbounded: the objective falls without limit.")
+
+
+def _falls_along_a_ray(program: Program) -> bool:
+    """Whether the solver finds a feasible ray along which the objective falls at a steady rate."""
+    block, ray = program.block, backends.solve(program)
+    if not ray.unbounded:
+        return False
+    x = ray.point.x / np.abs(ray.point.x / program.size).max()
+    flat = np.abs(block.Q.times(x, len(x))) <= 1e-7 * block.Q.terms(program.size, len(x))
+    escape = block.cones.project(block.A.times(x, len(block.b)) / program.reach).z
+    falls = block.c @ x < -1e-6 * np.abs(block.c) @ np.abs(x)
+    return bool(flat.all() and np.abs(escape).max(initial=0) <= 1e-9 and falls)

@@ -9,9 +9,10 @@ import numpy as np
 import scipy.sparse as sp
 
 from convexreg.declarations import expressions
+from convexreg.declarations.affine import summands
 from convexreg.declarations.design import Design
-from convexreg.declarations.inputs import Array, require_memory
-from convexreg.declarations.problem import Problem
+from convexreg.declarations.inputs import EPS, Array, require_memory
+from convexreg.declarations.problem import LossTree, Problem
 from convexreg.declarations.structure import Smooth
 from convexreg.solvers.canonical import canonical
 from convexreg.solvers.cones import ZERO, Cones, joined
@@ -36,24 +37,30 @@ def units(problem: Problem) -> Units:
                 length = float((overlap / (data.norms + 1e-300)).max()) or length
             energy = 2 * length**2
         else:
-            spread, tree = _spread(problem), problem.loss_tree
-            length = spread * np.sqrt(data.total)
-            probe = spread * np.sign(np.cos(2.4 * np.arange(data.n)))
-            values = [expressions.evaluate(tree.total, k * probe) for k in (-1, 0, 1)]
-            energy = float(np.nan_to_num(np.abs(np.diff(values)).max(), posinf=0.0)) or 1.0
+            length = problem.loss_tree.spread * np.sqrt(data.total)
+            energy = _typical_change(problem.loss_tree) or 1.0
         norms = np.append(data.norms, np.sqrt(data.total))
         size = length / np.where(norms > 0, norms, data.norms.max() or 1.0)
         problem.cache["units"] = Units(size, energy / size)
     return problem.cache["units"]
 
 
-def _spread(problem: Problem) -> float:
-    """The typical size of eta: that of the residuals, or 1 for a loss with a link."""
-    y = problem.data.observed[0]
-    if not problem.loss_tree.residual:
-        return 1.0
-    distances = np.abs(y - problem.loss_tree.origin)
-    return float(np.median(distances[distances > 0])) if distances.any() else 1.0
+def _typical_change(loss: LossTree) -> float:
+    """About how much the loss changes when each eta moves by its spread.
+
+    It goes term by term, so that the rounding of one huge term is not taken for a change.
+    """
+    n = loss.eta.size
+    parts, linear, _ = summands(loss.total, n)
+    step = loss.spread * np.sign(np.cos(2.4 * np.arange(n)))
+    total = float(np.abs(linear).sum()) * loss.spread
+    for weights, atom in parts:
+        values = np.array([expressions.evaluate(atom, k * step).ravel() for k in (-1, 0, 1)])
+        with np.errstate(invalid="ignore"):
+            changes = np.abs(np.diff(values, axis=0))
+            changes = np.where(changes > 8 * EPS * np.abs(values[1]), changes, 0.0)
+        total += float(np.abs(weights) @ np.nan_to_num(changes, posinf=0.0).mean(axis=0))
+    return total / 2
 
 
 class Local(NamedTuple):
@@ -167,9 +174,7 @@ def conic(problem: Problem) -> Block:
     """The loss as cvxpy compiles it, on eta = level + X beta."""
     if "loss" not in problem.cache:
         tree, link, shared = problem.loss_tree, predictor(problem), problem.data.p + 1
-        atoms = expressions.curved_atoms(tree.total, _spread(problem) * np.cos(2.4 * np.arange(tree.eta.size)))
-        if tree.residual:  # an outlier does not set the scale of the other rows
-            atoms = {key: (min(k, 4 * _spread(problem)), degree) for key, (k, degree) in atoms.items()}
+        atoms = expressions.curved_atoms(tree.total, tree.spread * np.cos(2.4 * np.arange(tree.eta.size)), typical=True)
         own = canonical(tree.eta, len(link.c) - shared, expressions.balanced(tree.total, atoms))
         Q = Entries(own.Q.row + shared, own.Q.col + shared, own.Q.value)
         A = Entries(*joined([link.A, (own.A.row + len(link.b), own.A.col + shared, own.A.value)]))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 import scipy.linalg
@@ -15,12 +16,36 @@ from convexreg.solvers.program import Point, Program, Scales
 
 KEEN = (1.0, 1e-8)  # a blunt scale ignores a weak term's noise; a keen one shows its active set
 SETTLED = 2e-14  # a residual below this is rounding
+FAR = 1e4  # no variable is expected to move by this many times its size
 
 
 def settle(program: Program, start: Point | None = None, solver: str = "CLARABEL") -> Point:
     """Solve to machine precision: by Newton from a nearby `start`, else from the solver's answer."""
     if start is not None and (point := newton(program, start, 10)).error <= SETTLED:
         return point
+    if (tame := _without_outliers(program)) is not None:
+        if (point := newton(program, _afresh(tame, solver), 10)).error <= SETTLED:
+            return point
+    return _afresh(program, solver)
+
+
+def _without_outliers(program: Program) -> Program | None:
+    """The program with its far constants drawn in, if it has any.
+
+    A row far out on a linear piece pulls alike at any distance, but its cost would drown the
+    solver's objective. The answer is only a start for Newton's method on the true program.
+    """
+    block, shared = program.block, program.size[: len(program.pull)]
+    if not np.abs(block.b).max(initial=0) > FAR * program.reach.min(initial=np.inf):
+        return None
+    limit = FAR * Program.of(replace(block, b=0 * block.b), shared, program.pull).reach
+    far = (block.cones.kind <= NONNEG) & (np.abs(block.b) > 1e3 * limit)
+    if not far.any():
+        return None
+    return Program.of(replace(block, b=np.where(far, np.copysign(limit, block.b), block.b)), shared, program.pull)
+
+
+def _afresh(program: Program, solver: str) -> Point:
     # A dense block makes each iteration costly, and a long chain needs every digit to be had.
     dense, long = len(program.block.Q.row) > 5000, len(program.size) > 30_000
     best = Point(program.size * 0, program.reach * 0)

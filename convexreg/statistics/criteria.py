@@ -110,7 +110,7 @@ def degrees_of_freedom(fit: Fit, *, unbiased: bool = False) -> float:
     For ridge the added term is lam I. `unbiased` gives Stein's estimate, which for the lasso is the
     number of non-zero coefficients (Zou, Hastie and Tibshirani, 2007).
     """
-    return _parameters(fit.model.problem, fit.coef, fit.lam, not unbiased)
+    return _parameters(fit.model.problem, fit.coef, fit.lam, not inputs.flag(unbiased, "unbiased"))
 
 
 def gcv_score(rss: Any, df: Any, n: int) -> Array:
@@ -166,8 +166,14 @@ def bic(model: Model, *, lams: Any = None, ts: Any = None, s: Any = None) -> Sel
 
 def model_error(coef: Any, truth: Any, covariance: Any) -> float:
     """ME = (coef - truth)' V (coef - truth), where V is the covariance of a new, centred row."""
-    V = inputs.matrix(covariance, "covariance")
-    error = inputs.vector(getattr(coef, "coef", coef), "coef", V.shape[1]) - inputs.vector(truth, "truth", V.shape[0])
+    V, names = inputs.matrix(covariance, "covariance"), inputs.column_names(covariance)
+    if isinstance(coef, Fit):
+        labels = coef.model.problem.data.labels
+        coef = dict(zip(labels, coef.coef, strict=True)) if labels else coef.coef
+    coef = getattr(coef, "coef", coef)
+    names = names or (tuple(map(str, coef.keys())) if inputs.is_labelled(coef) else None)
+    coef, truth = inputs.by_name(coef, names, "coef"), inputs.by_name(truth, names, "truth")
+    error = inputs.vector(coef, "coef", V.shape[1]) - inputs.vector(truth, "truth", V.shape[0])
     return float(error @ V @ error)
 
 

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from convexreg import losses
+from convexreg.declarations import inputs
 from convexreg.declarations.inputs import Array
 from convexreg.errors import InputError
 from convexreg.model import Model
@@ -38,7 +39,7 @@ class CrossValidation(Selection):
 def _splits(model: Model, folds: Any, seed: int) -> list[tuple[Array, Array]]:
     n = len(model.y)
     if hasattr(folds, "split") and not isinstance(folds, str):
-        return list(folds.split(model.X, model.y))
+        return [(np.asarray(train), np.asarray(test)) for train, test in folds.split(model.X, model.y)]
     if isinstance(folds, Integral):
         used = np.arange(n) if model.weights is None else np.flatnonzero(model.weights)
         if not 2 <= int(folds) <= len(used):
@@ -48,6 +49,8 @@ def _splits(model: Model, folds: Any, seed: int) -> list[tuple[Array, Array]]:
     elif np.ndim(folds) != 1 or len(folds) != n:
         raise InputError(f"folds must be a whole number, a splitter, or one label for each of the {n} rows.")
     else:
+        if (index := model.problem.data.index) is not None:
+            inputs.require_same_row_order(X=index.to_series(), folds=folds)
         labels = np.unique(np.asarray(folds), return_inverse=True)[1]
     return [(np.flatnonzero(labels != k), np.flatnonzero(labels == k)) for k in range(labels.max() + 1)]
 
@@ -57,10 +60,10 @@ def _fold(model: Model, parameter: str, grid: Array, split: tuple[Array, Array])
     data, root = model.problem.data, model.loss is losses.square_root
     if model.weights is not None and not model.weights[split[1]].any():
         raise InputError("A fold holds only rows of zero weight.")
-    trained = model.replace(data=data.subset(split[0]))
+    trained = Model.of(model.problem.on_rows(split[0]))
     share = trained.problem.data.total / data.total
     path = path_on(trained, parameter, grid * share ** (0.5 if root else 1) if parameter == "lam" else grid)
-    held = model.replace(data=data.subset(split[1]), standardize=False, penalty=None, constraints=None).problem
+    held = model.problem.on_rows(split[1])
     # Carry each fit's level over to the held-out rows' own means.
     ours, theirs = trained.problem, held.data.x_mean
     apart = (theirs.anchor - ours.data.x_mean.anchor) + (theirs.offset - ours.data.x_mean.offset)
@@ -99,7 +102,7 @@ def cv(
     if len(splits) < 2:
         raise InputError("Cross-validation needs at least two folds.")
     if not model.problem.smooth and model.loss is not losses.square_root:
-        if model.loss(model.problem.loss_tree.eta, model.problem.data.observed[0]).size == 1:
+        if model.problem.declaration("loss").trees[0].size == 1:
             raise InputError("Cross-validation needs a loss with one entry a row.")
     parameter, grid = grid_of(model, lams, ts, s)
     scores, weights = map(

@@ -62,7 +62,7 @@ class Subsets(Report):
         if size == data.p:
             return plain.solve()
         if size:
-            coef[columns] = plain.replace(data=data.narrowed(columns)).solve().coef
+            coef[columns] = Model.of(plain.problem.changed(data=data.narrowed(columns))).solve().coef
         model = plain.replace(constraints=ZeroAt(np.setdiff1d(np.arange(data.p), columns)))
         answer = routing.choose(model.problem, routing.UNPENALISED, [Candidate(coef, 0.0, "reference")])
         return model.accept(answer, routing.UNPENALISED)

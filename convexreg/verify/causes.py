@@ -89,7 +89,8 @@ def _stories(model: Model, coef: Array, intercept: float | None, lam: float) -> 
     X, y, w = data.rows
 
     def on(weights: Array | None, with_intercept: bool) -> Model:
-        return model.replace(data=dataset.prepare(X, y, weights, with_intercept, data.labels))
+        again = {"loss": model.loss} if problem.smooth else {}  # a built-in loss takes on any rows
+        return Model.of(problem.changed(data=dataset.prepare(X, y, weights, with_intercept, data.labels), **again))
 
     other = model.replace(standardize=not model.standardize)
     words = f"the penalty on {'standardised' if other.standardize else 'unstandardised'} columns"
@@ -115,7 +116,7 @@ def _stories(model: Model, coef: Array, intercept: float | None, lam: float) -> 
             np.append(coef, intercept),
             None,
         )
-    if w is not None:
+    if w is not None and (problem.smooth or w.all()):
         yield Story(Cause.weights_ignored, "all rows weighted alike", on(None, model.intercept), coef, None)
     if model.constraints is None and coef.min() >= 0:
         yield Story(

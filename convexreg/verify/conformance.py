@@ -142,7 +142,7 @@ class Suite:
     def arguments(self, model: Model, value: float) -> tuple[float, dict[str, Any]]:
         """The strength in the solver's convention, and the mix where that depends on the data."""
         extra = {} if model.weights is None else {"weights": model.weights.copy()}
-        if self.convention is None or self.form == "t":
+        if self.convention is None:
             return value, extra
         params = conventions.from_model(self.convention, model, value)
         strength = params.pop(conventions.parameters(self.convention)[0])
@@ -230,6 +230,9 @@ def check_solver(
     """
     if form not in ("lam", "t"):
         raise InputError(f'form must be "t" or "lam"; it is {form!r}.')
+    if convention is not None and form == "t":
+        raise InputError('A convention translates lam, so it does not go with form="t".')
+    intercept, shrink = inputs.flag(intercept, "intercept"), inputs.flag(shrink, "shrink")
     suite = Suite(
         solver, method, convention, form, intercept, tol, int(inputs.scalar(trials, "trials", 1, 1e9)), seed, shrink
     )

@@ -2,16 +2,20 @@
 
 from __future__ import annotations
 
+import contextlib
 import math
 import time
+import warnings
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple
 
+import cvxpy as cp
 import numpy as np
 
-from convexreg import closed_form, exact, routing
+from convexreg import closed_form, duals, exact, routing
+from convexreg.checks.descent import ROUNDING
 from convexreg.declarations.inputs import Array
 from convexreg.declarations.records import Candidate, Strength
 from convexreg.duals import orthogonal_scale
@@ -20,15 +24,17 @@ from convexreg.fit import Fit
 from convexreg.model import Model
 from convexreg.report import Report, Table
 from convexreg.solvers.backends import CannotTake
+from convexreg.solvers.canonical import LOCK
 
 AGREEMENT = 1e-8
+AS_DECLARED = "declared, raw"
 
 
 class Route(NamedTuple):
     name: str
     fit: Fit
     seconds: float
-    raw: bool  # a solver's own answer, which is shown but has no vote
+    raw: bool  # a solver's own answer, which need not be accurate
     difference: float  # from the first certified route, relative
 
 
@@ -41,9 +47,17 @@ class Crosscheck(Report):
 
     @property
     def agree(self) -> bool:
-        """Some route is certified, and all but the raw ones are within 1e-8 of it."""
+        """Some route is certified, all but the raw ones are within 1e-8 of it, and plain cvxpy does no better."""
         voters = [route for route in self.routes if not route.raw]
-        return any(r.fit.certificate.ok for r in voters) and all(r.difference <= AGREEMENT for r in voters)
+        return any(r.fit.certificate.ok for r in voters) and self._spread <= AGREEMENT and not self._beaten
+
+    @property
+    def _spread(self) -> float:
+        return float(np.max([route.difference for route in self.routes if not route.raw]))
+
+    @property
+    def _beaten(self) -> bool:
+        return any(route.name == AS_DECLARED and route.difference > AGREEMENT for route in self.routes)
 
     def __bool__(self) -> bool:
         return self.agree
@@ -69,15 +83,19 @@ class Crosscheck(Report):
             ],
         )
         yield from (f"{name}: {reason}" for name, reason in self.skipped.items())
-        worst = max(route.difference for route in self.routes if not route.raw)
-        yield f"The routes {'agree' if self.agree else 'DISAGREE'}: all but the raw ones are within {worst:.0e}."
+        if self._beaten:
+            yield "The routes DISAGREE: plain cvxpy finds a lower objective on the problem as declared."
+        else:
+            verdict = "agree" if self.agree else "DISAGREE"
+            yield f"The routes {verdict}: all but the raw ones are within {self._spread:.0e}."
 
 
 def crosscheck(model: Model, *, lam: Any = None, t: Any = None, s: Any = None) -> Crosscheck:
     """Solve by the reference route, exact arithmetic, closed forms and each cvxpy solver.
 
     Routes are compared by fitted values, objective and multiplier, which are unique even where
-    the coefficients are not.
+    the coefficients are not. The route "declared, raw" is plain cvxpy on `model.declare()`. It is
+    inexact, so it disagrees only if it finds a lower objective.
     """
     strength = model.strength(lam, t, s)
     best = model.solve(lam=lam, t=t, s=s)
@@ -93,6 +111,7 @@ def crosscheck(model: Model, *, lam: Any = None, t: Any = None, s: Any = None) -
     for name in ("CLARABEL", "OSQP", "ECOS" if "ECOS" in routing.installed() else "SCS"):
         plans[f"{name}, refined"] = partial(solve, solver=name)
         plans[f"{name}, raw"] = partial(solve, solver=name, refine=False)
+    plans[AS_DECLARED] = partial(_as_declared, best)
     routes, skipped = [], {}
     for name, plan in plans.items():
         start = time.perf_counter()
@@ -106,8 +125,56 @@ def crosscheck(model: Model, *, lam: Any = None, t: Any = None, s: Any = None) -
                 skipped[name] = str(error)
                 continue
         seconds = time.perf_counter() - start
-        routes.append(Route(name, fit, seconds, name.endswith("raw"), _difference(fit, best)))
+        difference = _undercut(fit, best) if name == AS_DECLARED else _difference(fit, best)
+        routes.append(Route(name, fit, seconds, name.endswith("raw"), difference))
     return Crosscheck(tuple(routes), skipped)
+
+
+def _as_declared(best: Fit) -> Fit:
+    """Plain cvxpy's answer to `model.declare()`, with no centring, scaling or refinement."""
+    model, strength = best.model, best.strength
+    if strength.value == math.inf:
+        raise CannotTake("cvxpy cannot state an infinite strength.")
+    declared = model.problem.declare(strength)
+    with LOCK, warnings.catch_warnings(action="ignore"), contextlib.suppress(cp.SolverError):
+        declared.solve(solver=cp.CLARABEL)
+    values = {variable.name(): variable.value for variable in declared.variables()}
+    if any(value is None or not np.isfinite(value).all() for value in values.values()):
+        raise CannotTake(f"Clarabel gave no answer to the unscaled problem ({declared.status or 'it failed'}).")
+    given = duals.candidate(model, values["beta"], values.get("intercept"))
+    lam = float(np.ravel(declared.constraints[0].dual_value)[0]) if strength.ball else strength.value
+    answer = routing.choose(model.problem, strength, [given._replace(lam=max(lam, 0.0), route=AS_DECLARED)])
+    return model.accept(answer, strength, strict=False)
+
+
+def _undercut(rival: Fit, best: Fit) -> float:
+    """How far an inexact answer beats `best` in the declared Lagrangian, which `best` should minimise.
+
+    Only a lower value counts, since a rough answer is no evidence against a fine one.
+    """
+    if best.lam == math.inf:
+        return 0.0
+    declared: Any = best.model.problem.declare(Strength(False, best.lam))
+    bounds = best.certificate.constraints
+
+    def lagrangian(fit: Fit) -> float:
+        for variable in declared.variables():
+            variable.value = fit.coef if variable.name() == "beta" else fit.intercept
+        with np.errstate(all="ignore"):
+            prices = [np.sum(b.multiplier * c.expr.value) for b, c in zip(bounds, declared.constraints, strict=True)]
+            return float(declared.objective.value + sum(prices))
+
+    least, problem = lagrangian(best), best.model.problem
+    # The declaration adds up uncentred terms, so its values are only so accurate.
+    terms = abs(best.intercept) + np.abs(best.coef) @ np.abs(problem.data.x_mean.value)
+    blur = (
+        ROUNDING
+        * terms
+        * (best.certificate.balance.size / (problem.data.norms + 1e-300)).max()
+        * problem.data.total**0.5
+    )
+    scale = abs(least) + 1e-6 * abs(problem.loss_at(0 * best.coef, 0.0))
+    return float(np.fmax(least - lagrangian(rival) - blur, 0.0) / (scale or 1))
 
 
 def _difference(fit: Fit, best: Fit) -> float:

@@ -37,6 +37,8 @@ def translate(estimator: Any, X: Any, y: Any, sample_weight: Any = None) -> Tran
     if fitted_on is not None and given and tuple(fitted_on) != given:
         raise InputError("The columns of X are not those that the estimator was fitted on, in that order.")
 
+    inputs.require_same_row_order(X=X, y=y)
+
     def setting(key: str, default: Any) -> Any:
         return getattr(estimator, f"{key}_", getattr(estimator, key, default))
 

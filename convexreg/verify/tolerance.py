@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from convexreg import checks, duals
-from convexreg.checks.certificate import Certificate
+from convexreg.checks.certificate import Balance, Certificate
 from convexreg.checks.general import best_level
 from convexreg.declarations.inputs import EPS, Array
 from convexreg.declarations.records import Candidate, Strength
@@ -40,7 +40,7 @@ def score(model: Model, coef: Array, strength: Strength, tol: float) -> Score:
             certificate = duals.kkt(model, coef, t=strength.value)
     balance, lam = certificate.balance, certificate.lam
     miss = np.abs(balance.gradient + balance.penalty + balance.constraints)
-    yardstick = np.abs(balance.penalty / problem.scale).max() * problem.scale
+    yardstick = _yardstick(balance, problem.data.norms)
     if P and lam < math.inf:
         # A coefficient of 1e-12 in place of 0 is a small error, though its subgradient is +-1.
         as_zero = np.maximum((-balance.gradient if P.nonneg else np.abs(balance.gradient)) - lam * P.l1, 0)
@@ -54,11 +54,21 @@ def score(model: Model, coef: Array, strength: Strength, tol: float) -> Score:
     miss = np.maximum(miss - certificate.stationarity.tolerance * balance.size, 0)
     found = Score(miss / (yardstick + 1e-300), float(certificate.primal_feasibility), certificate, yardstick)
     # Small violations bound the objective only where the penalty curbs every column, well above rounding.
-    curbed = P and P.penalised.all() and (1e-9 * balance.size < yardstick).all() and lam > 0 and not certificate.swamped
+    curbed = P and P.l1.all() and (1e-9 * balance.size < yardstick).all() and lam > 0 and not certificate.swamped
     if curbed or found.worst > tol or certificate.ok:
         return found
     gap, rounding = duals.excess(optimum(model, strength), coef)
     return found._replace(excess=max(gap - rounding, 0.0))
+
+
+def _yardstick(balance: Balance, norms: Array) -> Array:
+    """The penalty's slope in each column, which changes with the column's units as its gradient does.
+
+    A column with no kink of its own goes by the largest correlation that the penalty holds.
+    """
+    lengths = np.where(norms > 0, norms, np.inf)
+    borrowed = np.abs(balance.penalty / lengths).max() * norms
+    return np.where(balance.slope > 0, balance.slope, np.maximum(borrowed, np.abs(balance.penalty)))
 
 
 def optimum(model: Model, strength: Strength) -> Fit:
