@@ -4,7 +4,7 @@ from importlib import import_module
 from typing import Any
 
 from convexreg import closed_form, conventions, datasets, duals, exact, inference, losses, penalties, select, testing
-from convexreg.checks.certificate import Certificate
+from convexreg.certify.certificate import Certificate
 from convexreg.errors import (
     AccuracyWarning,
     CertificationError,
@@ -13,8 +13,7 @@ from convexreg.errors import (
     TooLargeError,
     UnboundedError,
 )
-from convexreg.fit import Fit
-from convexreg.methods import (
+from convexreg.model.catalogue import (
     adaptive_elastic_net,
     adaptive_lasso,
     elastic_net,
@@ -31,15 +30,16 @@ from convexreg.methods import (
     sqrt_lasso,
     trend_filter,
 )
-from convexreg.model import Model
+from convexreg.model.fit import Fit
+from convexreg.model.model import Model
+from convexreg.model.path import Path
 from convexreg.nonconvex import mcp, scad
-from convexreg.path import Path
-from convexreg.verify.audit import audit
-from convexreg.verify.causes import Cause
-from convexreg.verify.conformance import check_solver
+from convexreg.verify.audit.audit import audit
+from convexreg.verify.audit.causes import Cause
+from convexreg.verify.audit.conformance import check_solver
+from convexreg.verify.audit.estimators import audit_estimator
 from convexreg.verify.crosscheck import crosscheck
-from convexreg.verify.estimators import audit_estimator
-from convexreg.verify.falsify import falsify, falsify_claim
+from convexreg.verify.falsify.search import falsify, falsify_claim
 
 __all__ = [
     "AccuracyWarning",

@@ -13,11 +13,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from convexreg import losses, methods, penalties
-from convexreg.declarations import inputs
-from convexreg.declarations.inputs import Array
+from convexreg import inputs, losses, penalties
 from convexreg.errors import InputError
-from convexreg.model import Model
+from convexreg.inputs import Array
+from convexreg.model import catalogue as methods
+from convexreg.model.model import Model
 
 __all__ = ["CONVENTIONS", "from_model", "to_model"]
 

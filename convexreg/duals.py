@@ -13,17 +13,18 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from convexreg import checks, routing
-from convexreg.checks.certificate import Bound, Certificate, Residual
-from convexreg.checks.general import best_level
-from convexreg.declarations import inputs
-from convexreg.declarations.inputs import Array
-from convexreg.declarations.records import Candidate
+from convexreg import certify as checks
+from convexreg import inputs
+from convexreg.certify.certificate import Bound, Certificate, Residual
+from convexreg.certify.general import best_level
 from convexreg.errors import InputError
-from convexreg.fit import Fit
-from convexreg.model import Model
+from convexreg.inputs import Array
+from convexreg.model.fit import Fit
+from convexreg.model.model import Model
+from convexreg.problem.records import Candidate
 from convexreg.report import Report, Table, number
-from convexreg.solvers import limits
+from convexreg.routes import table as routing
+from convexreg.routes.conic import limits
 
 __all__ = ["gamma", "kkt", "lambda_interval", "lambda_max", "lambda_to_t", "multipliers", "t_to_lambda"]
 

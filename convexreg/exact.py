@@ -14,15 +14,15 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from convexreg import duals, routing
-from convexreg.declarations import inputs
-from convexreg.declarations.inputs import Array
+from convexreg import duals, inputs
 from convexreg.errors import InputError
-from convexreg.model import Model
+from convexreg.inputs import Array
+from convexreg.model.model import Model
 from convexreg.report import Report, Table
+from convexreg.routes import table as routing
 
 if TYPE_CHECKING:
-    from convexreg.solvers.rational import System
+    from convexreg.routes.rational.system import System
 
 __all__ = ["solve", "verify"]
 
@@ -85,7 +85,7 @@ def applies(model: Model) -> bool:
 
 
 def system_of(model: Model) -> System:
-    from convexreg.solvers.rational import System
+    from convexreg.routes.rational.system import System
 
     if model.problem.elastic is None:
         raise InputError(
@@ -97,7 +97,7 @@ def system_of(model: Model) -> System:
 
 def _value(model: Model, lam: Any, t: Any) -> tuple[bool, Any]:
     """The form, and the strength as a rational."""
-    from convexreg.solvers.rational import rational
+    from convexreg.routes.rational.system import rational
 
     ball, value = model.strength(lam, t)
     if value == math.inf:
@@ -110,7 +110,7 @@ def solve(model: Model, *, lam: Any = None, t: Any = None) -> ExactFit:
 
     It starts from the floating-point active set, and pivots in rationals if that is wrong.
     """
-    from convexreg.solvers import rational
+    from convexreg.routes.rational import system as rational
 
     (ball, value), system, problem = _value(model, lam, t), system_of(model), model.problem
     if ball and value > 0 and any(system.u):
@@ -136,7 +136,7 @@ def verify(model: Model, coef: Any, *, intercept: Any = None, lam: Any = None, t
 
     Rounded coefficients are almost never exactly optimal: `duals.kkt` allows for rounding.
     """
-    from convexreg.solvers.rational import fraction
+    from convexreg.routes.rational.system import fraction
 
     coef, intercept = duals.aligned(model, coef, intercept)
     (ball, value), system = _value(model, lam, t), system_of(model)

@@ -11,15 +11,15 @@ from typing import Any
 import numpy as np
 from scipy.special import stdtr
 
-from convexreg.declarations import inputs
-from convexreg.declarations.inputs import Array
-from convexreg.declarations.structure import ZeroAt
+from convexreg import inputs
 from convexreg.errors import InputError
-from convexreg.fit import Fit
-from convexreg.model import Model
+from convexreg.inputs import Array
+from convexreg.model.fit import Fit
+from convexreg.model.model import Model
 from convexreg.parallel import spread
+from convexreg.problem.structure import ZeroAt
 from convexreg.report import Report, Table, number
-from convexreg.statistics.criteria import as_ridge
+from convexreg.select.criteria import as_ridge
 
 __all__ = ["bootstrap", "covariance", "standard_errors", "summary"]
 FORMULAS = {

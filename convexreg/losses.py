@@ -13,10 +13,10 @@ import cvxpy as cp
 import numpy as np
 from scipy.special import expit
 
-from convexreg.declarations import inputs
-from convexreg.declarations.inputs import Array
-from convexreg.declarations.structure import Smooth
+from convexreg import inputs
 from convexreg.errors import InputError
+from convexreg.inputs import Array
+from convexreg.problem.structure import Smooth
 
 Loss = Callable[[Any, Array], Any]
 __all__ = ["hinge", "huber", "logistic", "poisson", "quantile", "square_root", "squared"]

@@ -8,13 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from convexreg import duals, penalties
-from convexreg.checks.certificate import Certificate
-from convexreg.declarations import inputs
-from convexreg.declarations.inputs import Array
+from convexreg import duals, inputs, penalties
+from convexreg.certify.certificate import Certificate
 from convexreg.errors import CertificationError, InputError
-from convexreg.fit import Fit
-from convexreg.model import Model
+from convexreg.inputs import Array
+from convexreg.model.fit import Fit
+from convexreg.model.model import Model
 from convexreg.report import Report, Table
 
 

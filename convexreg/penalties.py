@@ -15,10 +15,10 @@ import cvxpy as cp
 import numpy as np
 import scipy.sparse as sp
 
-from convexreg.declarations import inputs
-from convexreg.declarations.inputs import Array
-from convexreg.declarations.structure import ByName, Separable, nonnegative
+from convexreg import inputs
 from convexreg.errors import InputError
+from convexreg.inputs import Array
+from convexreg.problem.structure import ByName, Separable, nonnegative
 
 Penalty = Callable[[Any], Any]
 __all__ = [

@@ -8,10 +8,9 @@ import numpy as np
 from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from convexreg import datasets, losses, penalties
-from convexreg.declarations import inputs
-from convexreg.declarations.structure import Smooth
-from convexreg.model import Model
+from convexreg import datasets, inputs, losses, penalties
+from convexreg.model.model import Model
+from convexreg.problem.structure import Smooth
 
 
 class ConvexRegressor(RegressorMixin, BaseEstimator):

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
-from convexreg.model import Model
-from convexreg.verify.audit import audit
+from convexreg.model.model import Model
+from convexreg.verify.audit.audit import audit
 
 
 def assert_optimal(

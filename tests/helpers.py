@@ -7,7 +7,8 @@ import numpy as np
 import pandas as pd
 
 import convexreg as cr
-from convexreg import losses, penalties, routing
+from convexreg import losses, penalties
+from convexreg.routes import table as routing
 
 DATA = Path(__file__).parent / "data"
 ROOT = DATA.parent.parent

@@ -58,7 +58,7 @@ def test_a_large_mean_of_y_costs_a_typed_loss_no_digits():
 
 
 def test_a_loss_that_was_changed_on_the_way_is_not_certified(monkeypatch):
-    monkeypatch.setattr("convexreg.declarations.affine.translated", lambda expr, x, origin: expr)
+    monkeypatch.setattr("convexreg.trees.affine.translated", lambda expr, x, origin: expr)
     with pytest.raises(cr.CertificationError):
         cr.lasso(*simulated(0), loss=capped(5)).solve(lam=1)
 

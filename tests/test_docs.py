@@ -42,7 +42,7 @@ def test_page(page, tmp_path, monkeypatch, capsys):
         assert shown in capsys.readouterr().out
 
 
-@pytest.mark.parametrize("module", [cr.model, cr.conventions], ids=lambda module: module.__name__)
+@pytest.mark.parametrize("module", [cr.model.model, cr.conventions], ids=lambda module: module.__name__)
 def test_docstring_examples(module):
     result = doctest.testmod(module)
     assert result.attempted and not result.failed

@@ -68,7 +68,7 @@ def test_the_oracle_rejects_a_wrong_fit_and_its_own_silence(monkeypatch):
 
 
 def test_the_table_covers_the_catalogue():
-    assert set(cr.methods.CATALOGUE) - set(TABLE) == {"ols"}
+    assert set(cr.model.catalogue.CATALOGUE) - set(TABLE) == {"ols"}
 
 
 @pytest.mark.parametrize("shape", [(60, 8), (12, 20)])

@@ -10,10 +10,10 @@ from numpy.linalg import lstsq, norm, pinv, solve
 
 import convexreg as cr
 from convexreg import exact
-from convexreg.declarations.records import Candidate, Strength
 from convexreg.papers import verdicts
-from convexreg.solvers import rational
-from convexreg.verify.margin import is_optimal
+from convexreg.problem.records import Candidate, Strength
+from convexreg.routes.rational import system as rational
+from convexreg.verify.falsify.margin import is_optimal
 
 
 def test_fractions_and_long_integers_stay_exact():

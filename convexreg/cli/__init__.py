@@ -11,9 +11,9 @@ from convexreg.cli import coefficients, models, pictures
 from convexreg.cli import demo as demonstration
 from convexreg.cli.output import Result, audit_record, fit_record, path_record, reported
 from convexreg.errors import InputError
-from convexreg.model import Model
+from convexreg.model.model import Model
 from convexreg.report import unabridged
-from convexreg.verify.audit import audit
+from convexreg.verify.audit.audit import audit
 
 plot_option = click.option("--plot", type=click.Path(dir_okay=False), help="Save a picture: .png, .svg or .pdf.")
 

@@ -9,8 +9,8 @@ from typing import NamedTuple
 import numpy as np
 
 from convexreg.cli import tables
-from convexreg.declarations.inputs import Array
 from convexreg.errors import InputError
+from convexreg.inputs import Array
 
 INTERCEPTS = ("(intercept)", "intercept", "const", "_cons")
 POSITION = re.compile(r"\[\d+,?\]")  # R begins each printed line of a vector with one

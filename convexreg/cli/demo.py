@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import numpy as np
 
-from convexreg import closed_form, datasets, duals, methods
+from convexreg import closed_form, datasets, duals
 from convexreg.cli.output import Result, fit_record, path_record
+from convexreg.model import catalogue as methods
 from convexreg.verify.crosscheck import crosscheck
 
 

@@ -9,11 +9,12 @@ from typing import Any
 
 import click
 
-from convexreg import conventions, datasets, losses, methods, nonconvex
+from convexreg import conventions, datasets, losses, nonconvex
 from convexreg.cli import tables
-from convexreg.declarations.inputs import Array
 from convexreg.errors import InputError
-from convexreg.model import Model
+from convexreg.inputs import Array
+from convexreg.model import catalogue as methods
+from convexreg.model.model import Model
 
 NONCONVEX = {"scad": nonconvex.scad, "mcp": nonconvex.mcp}
 METHODS: dict[str, Callable[..., Any]] = methods.CATALOGUE | NONCONVEX

@@ -14,11 +14,11 @@ import click
 import numpy as np
 
 from convexreg import duals
-from convexreg.checks.certificate import Certificate
+from convexreg.certify.certificate import Certificate
 from convexreg.errors import CertificationError, InputError
-from convexreg.fit import Fit
-from convexreg.path import Path
-from convexreg.verify.audit import Audit
+from convexreg.model.fit import Fit
+from convexreg.model.path import Path
+from convexreg.verify.audit.audit import Audit
 
 
 class Result(NamedTuple):

@@ -12,8 +12,8 @@ from typing import Any
 
 import numpy as np
 
-from convexreg.declarations.inputs import Array
 from convexreg.errors import InputError
+from convexreg.inputs import Array
 
 NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d+)?")
 THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")

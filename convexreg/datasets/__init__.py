@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from convexreg.declarations.inputs import Array
+from convexreg.inputs import Array
 
 __all__ = ["diabetes", "hospital", "longley"]
 

@@ -7,9 +7,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from convexreg import exact, methods
-from convexreg.declarations.inputs import Array
-from convexreg.verify.falsify import Falsification, falsify, falsify_claim
+from convexreg import exact
+from convexreg.inputs import Array
+from convexreg.model import catalogue as methods
+from convexreg.verify.falsify.search import Falsification, falsify, falsify_claim
 
 TRIALS = 200
 

@@ -9,9 +9,9 @@ import numpy as np
 from numpy.linalg import det, eigvalsh, inv, solve
 
 from convexreg import closed_form, datasets, duals, inference, select
-from convexreg.declarations.inputs import Array
-from convexreg.fit import Fit
-from convexreg.methods import lasso, ols, ridge
+from convexreg.inputs import Array
+from convexreg.model.catalogue import lasso, ols, ridge
+from convexreg.model.fit import Fit
 from convexreg.papers.claims import (
     Claim,
     Evidence,

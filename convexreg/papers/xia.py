@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 
 from convexreg import closed_form, datasets, exact
-from convexreg.declarations.inputs import Array
-from convexreg.fit import Fit
-from convexreg.methods import lasso, ridge
+from convexreg.inputs import Array
+from convexreg.model.catalogue import lasso, ridge
+from convexreg.model.fit import Fit
 from convexreg.papers.claims import Claim, Evidence, Test, always, close, leaves_singly, of_b0, show, unit_gram
 
 

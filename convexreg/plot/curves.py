@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 
 from convexreg.errors import InputError
-from convexreg.fit import Fit
-from convexreg.model import Model
-from convexreg.path import Path
+from convexreg.model.fit import Fit
+from convexreg.model.model import Model
+from convexreg.model.path import Path
 from convexreg.plot.style import BLUE, GREEN, GREY, RED, SYMBOLS, axes, names_of
-from convexreg.statistics.criteria import Selection
-from convexreg.statistics.cross_validation import CrossValidation
+from convexreg.select.criteria import Selection
+from convexreg.select.cross_validation import CrossValidation
 
 
 def path(subject: Model | Path, against: str | None = None, *, ax: Any = None) -> Any:

@@ -9,13 +9,13 @@ import numpy as np
 from cvxpy.constraints import Equality
 from matplotlib.patches import Polygon, Wedge
 
-from convexreg.checks.general import best_level
-from convexreg.declarations.expressions import evaluate
-from convexreg.declarations.inputs import Array
+from convexreg.certify.general import best_level
 from convexreg.errors import InputError, UnboundedError
-from convexreg.fit import Fit
-from convexreg.model import Model
+from convexreg.inputs import Array
+from convexreg.model.fit import Fit
+from convexreg.model.model import Model
 from convexreg.plot.style import BLUE, GREY, ORANGE, RED, axes, names_of
+from convexreg.trees.expressions import evaluate
 
 
 def _arrow(ax: Any, start: Any, end: Any, colour: str, label: str = "") -> None:

@@ -6,7 +6,7 @@ from typing import Any
 
 import matplotlib.pyplot as plt
 
-from convexreg.model import Model
+from convexreg.model.model import Model
 
 BLUE, RED, GREEN, ORANGE, GREY = "#0072B2", "#D55E00", "#009E73", "#E69F00", "#777777"
 SYMBOLS = {"lam": r"$\lambda$", "t": "$t$", "s": "$s$"}

@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from convexreg.declarations.inputs import Array
-from convexreg.model import Model
+from convexreg.inputs import Array
+from convexreg.model.model import Model
 
 DESIGNS = ("orthonormal", "general", "wide", "degenerate")
 FLAVOURS = ("mixed signs", "positive b0", "ties", "zeros in b0", "small y", "large y", "equal column lengths")

@@ -14,17 +14,18 @@ from typing import Any, NamedTuple
 import cvxpy as cp
 import numpy as np
 
-from convexreg import closed_form, duals, exact, routing
-from convexreg.checks.descent import ROUNDING
-from convexreg.declarations.inputs import Array
-from convexreg.declarations.records import Candidate, Strength
+from convexreg import closed_form, duals, exact
+from convexreg.certify.descent import ROUNDING
+from convexreg.cones.backends import CannotTake
+from convexreg.cones.canonical import LOCK
 from convexreg.duals import orthogonal_scale
 from convexreg.errors import CertificationError
-from convexreg.fit import Fit
-from convexreg.model import Model
+from convexreg.inputs import Array
+from convexreg.model.fit import Fit
+from convexreg.model.model import Model
+from convexreg.problem.records import Candidate, Strength
 from convexreg.report import Report, Table
-from convexreg.solvers.backends import CannotTake
-from convexreg.solvers.canonical import LOCK
+from convexreg.routes import table as routing
 
 AGREEMENT = 1e-8
 AS_DECLARED = "declared, raw"

@@ -1,0 +1,1 @@
+"""Cone programs, and cvxpy's canonical form. Nothing here knows of regression."""

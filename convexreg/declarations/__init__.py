@@ -1,1 +1,0 @@
-"""Validated data, and the frozen record of a problem that routes and checks work from."""

@@ -1,0 +1,1 @@
+"""Model, Fit, Path and the catalogue of methods."""

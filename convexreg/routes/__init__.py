@@ -1,0 +1,1 @@
+"""Ways of finding an answer. None of them is trusted."""

@@ -1,0 +1,1 @@
+"""Any declaration, as a cone program that is refined by Newton's method."""

@@ -1,0 +1,124 @@
+"""Rays along which an objective falls for ever, ever more slowly, so that it has no minimum.
+
+Far along such a ray the gradient passes any tolerance, so no KKT residual can reveal it.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+from enum import Enum
+from typing import Any
+
+import cvxpy as cp
+import numpy as np
+
+from convexreg.cones import newton as refine
+from convexreg.cones.canonical import canonical
+from convexreg.cones.cones import EXP, NONNEG, POWER, SOC, ZERO, Cones, joined
+from convexreg.cones.program import Block, Entries, Program, stack
+from convexreg.inputs import Array
+from convexreg.problem.problem import Problem
+from convexreg.problem.rows import entries
+from convexreg.routes.conic import loss_blocks
+from convexreg.trees import properties
+from convexreg.trees.affine import summands
+from convexreg.trees.expressions import rebuilt
+
+SOLVED = 1e-12  # a ray counts once it meets its conditions to about rounding
+
+
+class Ray(Enum):
+    NONE = "none"
+    FOUND = "found"  # the objective falls strictly along it
+    POSSIBLE = "possible"  # the tree does not tell whether the objective levels off
+
+
+def search(problem: Problem, objectives: Sequence[str], rules: Sequence[Any], size: Array) -> Ray:
+    """Look for a direction that keeps to `rules`, raises none of `objectives` in the long run, and bends one.
+
+    `objectives` names "loss" or "penalty". An analytic convex function that is not affine along a
+    line is strictly convex there, so if it never rises it falls strictly.
+    """
+    p = problem.data.p
+    link = loss_blocks.predictor(problem) if "loss" in objectives else Block(np.zeros(p + 1))
+    shared = len(link.c)
+    direction = cp.Variable(shared)
+    beta, eta = direction[:p], direction[p + 1 :][: len(problem.data.target)] if "loss" in objectives else None
+    blocks, analytic = [link], True
+    for name in objectives:
+        if name == "loss" and problem.squared:
+            blocks.append(_recession(canonical(direction, shared, cp.Constant(0.0), [eta == 0])))
+            continue
+        tree, argument = (problem.loss_tree.total, eta) if name == "loss" else (problem.trees.penalty, beta)
+        fading, others, shown = _split(tree, argument)
+        blocks.append(_never_rises(canonical(direction, shared, fading), canonical(direction, shared, others), shared))
+        analytic = analytic and shown
+    moved = [rebuilt(rule, lambda _: beta) for rule in rules]
+    blocks.append(_recession(canonical(direction, shared, cp.Constant(0.0), moved)))
+    bend, solved = _greatest_bend(stack(blocks, shared), size)
+    if bend < 0.5:  # it is 0 or 1
+        return Ray.NONE
+    return Ray.FOUND if analytic and solved else Ray.POSSIBLE
+
+
+def _split(tree: Any, argument: Any) -> tuple[Any, Any, bool]:
+    """The summands that can fade, all the others, and whether the former are analytic.
+
+    Entries of zero weight are left out, since their cones would still bar some directions.
+    """
+    parts, linear, _ = summands(tree, argument.size)
+    fading, others, analytic = [cp.Constant(0.0)], [linear @ argument], True
+    for weights, atom in parts:
+        used = np.flatnonzero(weights)
+        if len(used) == atom.size:
+            vector = cp.vec(rebuilt(atom, lambda _: argument), order="C")
+        else:
+            vector = entries(atom, used, None, argument)
+        if properties.can_fade(atom, argument.size):
+            fading.append(weights[used] @ vector)
+            analytic = analytic and properties.is_analytic(atom, argument.size)
+        else:
+            others.append(weights[used] @ vector)
+    return sum(fading), sum(others), analytic
+
+
+def _recession(block: Block) -> Block:
+    """The directions in which the block's feasible set has no end."""
+    cones, A = block.cones, block.A
+    # With no constants left, s exp(r / s) <= t at s = 0 says r <= 0 <= t, which is linear.
+    firsts = cones.starts[cones.kind[cones.starts] == EXP]
+    firsts = firsts[np.bincount(A.row, minlength=len(block.b))[firsts + 1] == 0]
+    kind, opens, sign = cones.kind.copy(), cones.opens.copy(), np.ones(len(block.b))
+    kind[firsts], kind[firsts + 1], kind[firsts + 2] = NONNEG, ZERO, NONNEG
+    opens[firsts + 1] = opens[firsts + 2] = True
+    sign[firsts] = -1
+    A = A._replace(value=A.value * sign[A.row])
+    return replace(block, A=A, b=0 * block.b, cones=Cones(kind, opens, cones.exponent))
+
+
+def _never_rises(fading: Block, others: Block, shared: int) -> Block:
+    """The directions along which the two blocks' sum never rises, with minus the bend as objective.
+
+    The bend adds up how far each curved cone of `fading` moves from its apex.
+    """
+    cones = fading.cones
+    closes = np.append(cones.opens[1:], True)[: len(cones.opens)]
+    outward = (cones.kind == SOC) * cones.opens + (cones.kind == POWER) * ~closes
+    outward = outward + (cones.kind == EXP) * np.where(cones.opens, -1.0, 1.0)
+    both = _recession(stack([fading, others], shared))
+    level = both.pinned(np.zeros(len(both.c)))
+    return replace(level, c=fading.A.T.times(outward, len(level.c)))
+
+
+def _greatest_bend(block: Block, size: Array) -> tuple[float, bool]:
+    """The greatest bend, as a share of a cap on it, and whether its direction is accurate."""
+    used = np.flatnonzero(block.c)
+    if not len(used):
+        return 0.0, True
+    cap = Entries(np.full(len(used), len(block.b)), used, -block.c[used])
+    cones = Cones.product([block.cones, Cones.scalars(NONNEG, 1)])
+    unit = float(np.abs(block.c) @ Program.of(block, size, 0 * size).size)
+    capped = replace(block, A=Entries(*joined([block.A, cap])), b=np.append(block.b, unit), cones=cones)
+    point = refine.settle(Program.of(capped, size, unit / size))
+    return float(-capped.c @ point.x / unit), point.error <= SOLVED

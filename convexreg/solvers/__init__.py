@@ -1,1 +1,0 @@
-"""Routes to an answer. None is trusted: `convexreg.checks` certifies what they return."""

@@ -1,1 +1,0 @@
-"""The WPI report's statistics: choosing a strength or a subset."""

@@ -1,0 +1,1 @@
+"""Reading and rewriting cvxpy's expression trees."""

@@ -1,0 +1,1 @@
+"""Audits of other programs' answers."""
