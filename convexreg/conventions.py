@@ -220,7 +220,7 @@ def from_model(convention: str, model: Model, lam: float) -> dict[str, Any]:
             raise refusal
         params |= {"group": P.labels + 1, "pf": P.weights, "lambda_": lam / (1 if logistic else 2) / problem.data.n}
     else:
-        if (P := model.replace(loss=losses.squared).problem.elastic) is None:
+        if (P := model.problem.separable) is None:
             raise refusal
         mixing = [name for name in names if name in ("l1_ratio", "L1_wt") or (name == "alpha" and function is glmnet)]
         shape = (
@@ -260,6 +260,6 @@ def from_model(convention: str, model: Model, lam: float) -> dict[str, Any]:
 
 
 def _terms(translation: Translation) -> Array:
-    P = translation.model.replace(loss=losses.squared).problem.elastic
+    P = translation.model.problem.separable
     assert P is not None
     return translation.lam * np.array([P.l1, P.l2])

@@ -8,25 +8,27 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from convexreg import certify as checks
 from convexreg import inputs
-from convexreg.certify.certificate import Bound, Certificate, Residual
-from convexreg.certify.general import best_level
-from convexreg.errors import InputError
+from convexreg.certify.certificate import Bound, Certificate, Verdict
+from convexreg.errors import CertificationError, InputError
 from convexreg.inputs import Array
 from convexreg.model.fit import Fit
 from convexreg.model.model import Model
-from convexreg.problem.records import Candidate
+from convexreg.problem.problem import Problem
+from convexreg.problem.solution import Solution, Strength
 from convexreg.report import Report, Table, number
-from convexreg.routes import table as routing
-from convexreg.routes.conic import limits
+from convexreg.rounding import ROUNDING
+from convexreg.routes import ends, given
+from convexreg.routes.intercept import best_level
+from convexreg.routes.judge import Answer, judge
 
 __all__ = ["gamma", "kkt", "lambda_interval", "lambda_max", "lambda_to_t", "multipliers", "t_to_lambda"]
+CANCELLING = 1e5  # terms of the fit this many times y round to about 1e-9 of it
 
 
 def aligned(model: Model, coef: Any, intercept: Any) -> tuple[Any, Any]:
@@ -45,21 +47,21 @@ def aligned(model: Model, coef: Any, intercept: Any) -> tuple[Any, Any]:
     return coef, intercept
 
 
-def candidate(model: Model, coef: Any, intercept: Any) -> Candidate:
+def candidate(model: Model, coef: Any, intercept: Any) -> Solution:
     """Somebody's coefficients, with the best intercept for them unless one is given."""
     coef, intercept = aligned(model, coef, intercept)
     problem = model.problem
     coef = inputs.vector(coef, "coef", problem.data.p)
     if intercept is None:
-        return Candidate(coef, None, "given", best_level(problem, coef))
+        return Solution(coef, best_level(problem, coef))
     intercept = inputs.scalar(intercept, "intercept", -1e300, 1e300)
     if not model.intercept and intercept != 0:
         raise InputError(f"The model has no intercept, but intercept={intercept:g} was given.")
     level = intercept - problem.intercept_of(coef, 0.0)
     # An intercept in the caller's units cannot hold the level's last digits beside large means.
-    rounding = 8 * inputs.EPS * (abs(intercept) + np.abs(coef) @ np.abs(problem.data.x_mean.value))
+    rounding = ROUNDING * (abs(intercept) + np.abs(coef) @ np.abs(problem.data.x_mean.value))
     best = best_level(problem, coef) if rounding > 1e-14 * abs(level) else level
-    return Candidate(coef, None, "given", best if abs(level - best) <= rounding else level)
+    return Solution(coef, best if abs(level - best) <= rounding else level)
 
 
 def excess(best: Fit, coef: Array) -> tuple[float, float]:
@@ -79,20 +81,34 @@ def kkt(model: Model, coef: Any, *, intercept: Any = None, lam: Any = None, t: A
     Judges any coefficients, against the whole subdifferential. In the ball form it finds the
     multiplier that suits them best. Without `intercept`, the best one for `coef` is taken.
     """
-    given, strength, problem = candidate(model, coef, intercept), model.strength(lam, t), model.problem
-    if not problem.elastic and strength.ball:
-        stated = routing.restated(problem, strength)
-        if stated != strength:
-            given = given._replace(lam=model.lambda_max if stated == routing.FLOOR else 0.0)
-    with np.errstate(all="ignore"):
-        certificate = checks.certify(problem, given, strength)
-    if certificate.swamped and problem.elastic and certificate.worst <= certificate.stationarity.tolerance:
-        # Only the optimum itself can tell a right answer to an ill-conditioned problem from a wild one.
-        gap, rounding = excess(model.solve(lam=lam, t=t), given.coef)
-        return replace(certificate, gap=Residual(gap, certificate.stationarity.tolerance + rounding), swamped=False)
-    if problem.elastic or given.lam is not None or not (strength.ball and certificate.ok):
-        return certificate
-    return routing.with_least_multiplier(problem, routing.Answer(given, certificate), strength).certificate
+    point, strength, problem = candidate(model, coef, intercept), model.strength(lam, t), model.problem
+    answer = given.judged(problem, strength, point)
+    if answer.certificate.verdict is Verdict.inconclusive or (answer.ok and leans_on_rounding(problem, point.coef)):
+        answer = _beside_the_optimum(model, strength, answer)
+    if answer.ok and strength.ball and not problem.as_ridge and answer.certificate.lam < math.inf:
+        answer = ends.with_least_multiplier(problem, strength, answer)
+    return answer.certificate
+
+
+def leans_on_rounding(problem: Problem, coef: Array) -> bool:
+    """Whether the coefficients cancel so heavily that their own rounding would excuse a real excess."""
+    return bool(np.abs(coef) @ problem.data.norms > CANCELLING * problem.spread * problem.data.total**0.5)
+
+
+def _beside_the_optimum(model: Model, strength: Strength, answer: Answer) -> Answer:
+    """The optimum is a rival to any other point, and its dual variables serve every optimal one."""
+    try:
+        best = model.at(strength)
+    except (CertificationError, InputError):
+        return answer
+    point, rival = answer.solution, (best.coef, best.level)
+    own = judge(model.problem, strength, point._replace(witness=point.witness._replace(rival=rival)))
+    if own.certificate.verdict is not Verdict.inconclusive:
+        return own
+    lent = judge(
+        model.problem, strength, point._replace(lam=best.lam, witness=best.certificate.witness._replace(rival=rival))
+    )
+    return lent if lent.ok else own
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -160,7 +176,7 @@ def gamma(fit: Fit) -> Gamma:
 
     For other designs the lasso's gamma = lam / 2 is the bound on the correlations |x_j'Wr|.
     """
-    P = fit.model.problem.elastic
+    P = fit.model.problem.as_ridge
     if P is None or P.l1.any() == P.l2.any():
         raise InputError("gamma is defined for the lasso and for ridge, with squared loss.")
     c, lasso = orthogonal_scale(fit.model), P.l1.any()
@@ -210,16 +226,9 @@ class Interval(NamedTuple):
 
 def lambda_interval(model: Model, t: Any) -> Interval:
     """{lam : the fit of radius t solves the penalty form}: every valid multiplier of the ball."""
-    fit, problem = model.solve(t=t), model.problem
-    if fit.strength.value <= routing.least_penalty(problem):
-        return Interval(fit.lam, math.inf)
-    if problem.elastic:  # P falls strictly with lam until it is zero
-        return Interval(fit.lam, fit.lam)
-    slack = fit.lam == 0 and fit.t < fit.strength.value - 1e-12 * abs(fit.t)
-    if slack or routing.has_one_multiplier(problem, fit.certificate):
-        return Interval(fit.lam, fit.lam)
-    high = limits.interval(problem, fit.coef, fit.level)[1]
-    return Interval(fit.lam, high if high > fit.lam * (1 + 1e-9) else fit.lam)
+    fit = model.solve(t=t)
+    answer = Answer(Solution(fit.coef, fit.level, fit.lam), fit.certificate)
+    return Interval(fit.lam, ends.greatest_multiplier(model.problem, fit.strength, answer))
 
 
 def lambda_max(model: Model) -> float:

@@ -19,7 +19,7 @@ from convexreg.errors import InputError
 from convexreg.inputs import Array
 from convexreg.model.model import Model
 from convexreg.report import Report, Table
-from convexreg.routes import table as routing
+from convexreg.routes.active_set import route as reference
 
 if TYPE_CHECKING:
     from convexreg.routes.rational.system import System
@@ -80,19 +80,15 @@ class Proof(Report):
             yield f"Proved not optimal: {self.condition} fails{where}, by {_short(self.violation)}."
 
 
-def applies(model: Model) -> bool:
-    return model.problem.elastic is not None and model.problem.data.kept is not None
-
-
 def system_of(model: Model) -> System:
-    from convexreg.routes.rational.system import System
+    from convexreg.routes.rational import route
 
-    if model.problem.elastic is None:
+    if model.problem.as_ridge is None:
         raise InputError(
-            "Exact arithmetic takes the built-in least squares, ridge, lasso and elastic net, "
-            "with squared loss and no constraint but penalties.nonnegative."
+            "Exact arithmetic takes least squares, ridge, lasso and elastic net, "
+            "with squared loss and no constraint but beta >= 0."
         )
-    return System(model.problem)
+    return route.system_of(model.problem)
 
 
 def _value(model: Model, lam: Any, t: Any) -> tuple[bool, Any]:
@@ -111,17 +107,18 @@ def solve(model: Model, *, lam: Any = None, t: Any = None) -> ExactFit:
     It starts from the floating-point active set, and pivots in rationals if that is wrong.
     """
     from convexreg.routes.rational import system as rational
+    from convexreg.routes.rational.route import guess
 
     (ball, value), system, problem = _value(model, lam, t), system_of(model), model.problem
     if ball and value > 0 and any(system.u):
         raise InputError("A ball with a ridge term has an irrational solution. Give lam= instead.")
-    start = routing.reference_candidate(problem, model.strength(lam, t))
-    rational.require_small(problem, np.count_nonzero(start.coef))
+    start = reference.estimate(problem, model.strength(lam, t))
+    rational.require_small(problem.data, np.count_nonzero(start.coef))
     x, found = system.point(np.nan_to_num(start.coef)), value
     if ball or (value == 0 and any(system.w) and not any(system.u)):
-        x, found = system.ball(x, value if ball else None, rational.guess(problem, start))
+        x, found = system.ball(x, value if ball else None, guess(problem, start.lam))
     else:
-        x = system.settle(x, value)
+        x = system.minimise(x, value)
     *coef, intercept = system.coef(x)
     size, loss = rational.fraction(system.penalty(x)), rational.fraction(system.loss(x))
     multiplier = math.inf if found is None or lam == math.inf else rational.fraction(found)

@@ -17,7 +17,7 @@ from convexreg.inputs import Array
 from convexreg.model.fit import Fit
 from convexreg.model.model import Model
 from convexreg.parallel import spread
-from convexreg.problem.structure import ZeroAt
+from convexreg.penalties import ZeroAt
 from convexreg.report import Report, Table, number
 from convexreg.select.criteria import as_ridge
 
@@ -32,11 +32,11 @@ FORMULAS = {
 def _formula(fit: Fit) -> tuple[Array, float, float, str]:
     """Cov(intercept, coef) / sigma^2, sigma, the residual degrees of freedom, and the formula's name."""
     problem, columns = fit.model.problem, np.arange(len(fit.coef))
-    if isinstance(problem.constraints, ZeroAt):  # a subset's fit
-        columns = np.setdiff1d(columns, problem.constraints.columns)
+    if isinstance(fit.model.constraints, ZeroAt):  # a subset's fit
+        columns = np.setdiff1d(columns, fit.model.constraints.columns)
         if problem.penalty is None:
-            problem = problem.changed(data=problem.data.narrowed(columns), constraints=None)
-    data, P = problem.data, problem.elastic
+            problem = problem.changed(data=problem.given.narrowed(columns), constraints=None)
+    data, P = problem.data, problem.as_ridge
     used, H, parameters = as_ridge(problem, fit.coef[columns], fit.lam)
     assert P is not None
     if not (fit.lam and P.penalised.any()) and parameters < (len(used) if P.nonneg else data.p) - 0.5:

@@ -11,12 +11,10 @@ from typing import Any
 
 import cvxpy as cp
 import numpy as np
-from scipy.special import expit
 
 from convexreg import inputs
 from convexreg.errors import InputError
 from convexreg.inputs import Array
-from convexreg.problem.structure import Smooth
 
 Loss = Callable[[Any, Array], Any]
 __all__ = ["hinge", "huber", "logistic", "poisson", "quantile", "square_root", "squared"]
@@ -60,29 +58,16 @@ def hinge(eta: Any, y: Array) -> Any:
     return cp.pos(1 - cp.multiply(np.where(y > 0, 1.0, -1.0), eta))
 
 
-def _logistic(eta: Any, y: Array) -> Any:
+def logistic(eta: Any, y: Array) -> Any:
+    """log(1 + exp(eta)) - y eta, with y in {0, 1}."""
     _require(np.isin(y, (0, 1)), y, "logistic", "in {0, 1}")
     return cp.logistic(cp.multiply(1 - 2 * y, eta))
 
 
-def _logistic_derivatives(eta: Array, y: Array) -> tuple[Array, Array]:
-    sign = 1 - 2 * y  # expit(eta) - y would round to 0 for a confident row
-    return sign * expit(sign * eta), expit(eta) * expit(-eta)
-
-
-def _poisson(eta: Any, y: Array) -> Any:
+def poisson(eta: Any, y: Array) -> Any:
+    """exp(eta) - y eta, with y >= 0."""
     _require(y >= 0, y, "Poisson", ">= 0")
     return cp.exp(eta) - cp.multiply(y, eta)
-
-
-def _poisson_derivatives(eta: Array, y: Array) -> tuple[Array, Array]:
-    return np.exp(eta) - y, np.exp(eta)
-
-
-logistic = Smooth(_logistic, _logistic_derivatives, expit)
-"""log(1 + exp(eta)) - y eta, with y in {0, 1}."""
-poisson = Smooth(_poisson, _poisson_derivatives, np.exp)
-"""exp(eta) - y eta, with y >= 0."""
 
 
 def _require(valid: Array, y: Array, loss: str, rule: str) -> None:

@@ -74,7 +74,7 @@ def _stationary(model: Model, lam: float, gamma: float, flat: int) -> Stationary
         if certificate.ok and (certificate.worst < 1e-15 or step > 100):
             return StationaryPoint(fit, certificate, step)
         piece = np.sign(fit.coef) * (1 + (v > 0) + (v == 1))
-        if problem.elastic and np.array_equal(piece, before):
+        if problem.as_ridge and np.array_equal(piece, before):
             # Within one piece the conditions are linear, so jump to where the steps are heading.
             A = fit.active
             bend = lam * (fall * problem.scale * (abs(piece) == 2))[A]

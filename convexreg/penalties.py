@@ -8,7 +8,8 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable
 from copy import deepcopy
 from dataclasses import dataclass
-from functools import partial
+from fractions import Fraction
+from functools import lru_cache, partial
 from typing import Any
 
 import cvxpy as cp
@@ -18,7 +19,8 @@ import scipy.sparse as sp
 from convexreg import inputs
 from convexreg.errors import InputError
 from convexreg.inputs import Array
-from convexreg.problem.structure import ByName, Separable, nonnegative
+from convexreg.problem.declaration import ByName, pure
+from convexreg.trees.affine import Ratio
 
 Penalty = Callable[[Any], Any]
 __all__ = [
@@ -37,19 +39,42 @@ __all__ = [
 ]
 
 
-def _l1(v: Array | None, beta: Any) -> Any:
-    return cp.norm1(beta) if v is None else _sized(v, beta, "penalty_weights") @ cp.abs(beta)
+@pure
+def l1(beta: Any) -> Any:
+    """sum_j |beta_j|"""
+    return cp.norm1(beta)
 
 
-def _l2_squared(u: Array | None, beta: Any) -> Any:
-    root = None if u is None else np.sqrt(_sized(u, beta, "penalty_weights"))
-    return cp.sum_squares(beta if root is None else cp.multiply(root, beta))
+@pure
+def l2_squared(beta: Any) -> Any:
+    """sum_j beta_j^2"""
+    return cp.sum_squares(beta)
 
 
-def _mix(r: float, first: Penalty, second: Penalty, beta: Any) -> Any:
-    if r in (0, 1):
-        return first(beta) if r else second(beta)
-    return r * first(beta) + (1 - r) * second(beta)
+@pure
+def nonnegative(beta: Any) -> list[Any]:
+    """beta >= 0, for use as `constraints=`."""
+    return [beta >= 0]
+
+
+def weighted_l1(weights: Any = None) -> Penalty:
+    """sum_j v_j |beta_j|"""
+    return l1 if weights is None else _weighted(cp.abs, weights)
+
+
+def weighted_l2_squared(weights: Any = None) -> Penalty:
+    """sum_j u_j beta_j^2"""
+    return l2_squared if weights is None else _weighted(cp.square, weights)
+
+
+def _weighted(atom: Callable[[Any], Any], weights: Any) -> Penalty:
+    if inputs.is_labelled(weights):
+        return ByName(partial(_weighted, atom), (deepcopy(weights),))
+    return partial(_weighted_sum, atom, inputs.weights(weights, "penalty_weights"))
+
+
+def _weighted_sum(atom: Callable[[Any], Any], weights: Array, beta: Any) -> Any:
+    return _sized(weights, beta, "penalty_weights") @ atom(beta)
 
 
 def _sized(array: Array, beta: Any, label: str) -> Array:
@@ -58,27 +83,35 @@ def _sized(array: Array, beta: Any, label: str) -> Array:
 
 def elastic_net(l1_ratio: float = 0.5, l1_weights: Any = None, l2_weights: Any = None) -> Penalty:
     """r sum_j v_j |beta_j| + (1 - r) sum_j u_j beta_j^2, with r = l1_ratio."""
+    if l1_weights is None and l2_weights is None:
+        return _plain_elastic_net(_share(l1_ratio))
+    return partial(_mix, _share(l1_ratio), weighted_l1(l1_weights), weighted_l2_squared(l2_weights))
+
+
+@lru_cache(maxsize=32)
+def _plain_elastic_net(r: Fraction) -> Penalty:
+    return pure(partial(_mix, r, l1, l2_squared))
+
+
+def _share(l1_ratio: Any) -> Fraction:
     r = inputs.scalar(l1_ratio, "l1_ratio", 0, 1)
-    if inputs.is_labelled(l1_weights) or inputs.is_labelled(l2_weights):
-        return ByName(partial(elastic_net, l1_ratio), deepcopy((l1_weights, l2_weights)))
-    v, u = (None if w is None else inputs.weights(w, "penalty_weights") for w in (l1_weights, l2_weights))
-    return Separable(partial(_mix, r, partial(_l1, v), partial(_l2_squared, u)), l1_ratio, v, u)
+    return l1_ratio if isinstance(l1_ratio, Fraction) else Fraction(r)
 
 
-def weighted_l1(weights: Any = None) -> Penalty:
-    """sum_j v_j |beta_j|"""
-    return elastic_net(1, l1_weights=weights)
+def _mix(r: Fraction, first: Penalty, second: Penalty, beta: Any) -> Any:
+    if r in (0, 1):
+        return first(beta) if r else second(beta)
+    return Ratio(r) * first(beta) + Ratio(1 - r) * second(beta)
 
 
-def weighted_l2_squared(weights: Any = None) -> Penalty:
-    """sum_j u_j beta_j^2"""
-    return elastic_net(0, l2_weights=weights)
+@dataclass(frozen=True, eq=False, slots=True)
+class ZeroAt:
+    """beta_j = 0 for each of `columns`, for use as `constraints=`."""
 
+    columns: Array
 
-l1 = weighted_l1()
-"""sum_j |beta_j|"""
-l2_squared = weighted_l2_squared()
-"""sum_j beta_j^2"""
+    def __call__(self, beta: Any) -> list[Any]:
+        return [beta[self.columns] == 0]
 
 
 def group(groups: Any, weights: Any = None) -> Penalty:
@@ -126,7 +159,7 @@ class Group:
 
 def sparse_group(groups: Any, l1_ratio: float = 0.5, weights: Any = None) -> Penalty:
     """r sum_j |beta_j| + (1 - r) sum_g v_g |beta_g|_2, with r = l1_ratio."""
-    return partial(_mix, inputs.scalar(l1_ratio, "l1_ratio", 0, 1), l1, group(groups, weights))
+    return partial(_mix, _share(l1_ratio), l1, group(groups, weights))
 
 
 def difference(order: int = 1) -> Penalty:
@@ -144,7 +177,7 @@ def _difference(order: int, beta: Any) -> Any:
 
 def fused(l1_ratio: float = 0.0) -> Penalty:
     """r sum_j |beta_j| + (1 - r) sum_j |beta_j - beta_{j-1}|, with r = l1_ratio."""
-    return partial(_mix, inputs.scalar(l1_ratio, "l1_ratio", 0, 1), l1, difference(1))
+    return partial(_mix, _share(l1_ratio), l1, difference(1))
 
 
 def generalized(D: Any) -> Penalty:

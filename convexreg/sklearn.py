@@ -10,7 +10,6 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from convexreg import datasets, inputs, losses, penalties
 from convexreg.model.model import Model
-from convexreg.problem.structure import Smooth
 
 
 class ConvexRegressor(RegressorMixin, BaseEstimator):
@@ -59,13 +58,14 @@ class ConvexRegressor(RegressorMixin, BaseEstimator):
         fit = model.solve(lam=1.0 if unset else self.lam, t=self.t, s=self.s, solver=self.solver)
         self.coef_, self.intercept_ = fit.coef.copy(), fit.intercept
         self.lam_, self.t_, self.certificate_ = fit.lam, fit.t, fit.certificate
+        self.mean_ = model.problem.mean
         return self
 
     def predict(self, X: Any) -> Any:
         """intercept + X coef, or the probability or mean for a logistic or Poisson loss."""
         check_is_fitted(self)
         eta = validate_data(self, X, accept_sparse=["csc", "csr"], reset=False) @ self.coef_ + self.intercept_
-        return self.loss.mean(eta) if isinstance(self.loss, Smooth) else eta
+        return eta if self.mean_ is None else self.mean_(eta)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -8,12 +8,12 @@ import pandas as pd
 
 import convexreg as cr
 from convexreg import losses, penalties
-from convexreg.routes import table as routing
+from convexreg.routes import table as routes
 
 DATA = Path(__file__).parent / "data"
 ROOT = DATA.parent.parent
 CASES = {path.stem: json.loads(path.read_text()) for path in sorted(DATA.glob("cases/*.json"))}
-SOLVERS = [name for name in ("CLARABEL", "OSQP", "ECOS") if name in routing.installed()]
+SOLVERS = [name for name in ("CLARABEL", "OSQP", "ECOS") if name in routes.installed()]
 B0 = np.array([0.5, 1, 5, 6])
 
 

@@ -1,24 +1,28 @@
 """Answers that owe nothing to convexreg: hand-written cvxpy, and the KKT conditions in fractions."""
 
+import contextlib
+import itertools
 import warnings
 from fractions import Fraction
 
 import cvxpy as cp
 import numpy as np
+import scipy.sparse as sp
 
 ANY_SCALE = {"equilibrate_min_scaling": 1e-15, "equilibrate_max_scaling": 1e15, "equilibrate_max_iter": 60}
-SOLVERS = {
-    "CLARABEL": {"tol_gap_abs": 1e-11, "tol_gap_rel": 1e-11, "tol_feas": 1e-11} | ANY_SCALE,
-    "SCS": {"eps_abs": 1e-9, "eps_rel": 1e-9, "max_iters": 20_000},
-}
+SOLVERS = [
+    ("CLARABEL", {"tol_gap_abs": 1e-11, "tol_gap_rel": 1e-11, "tol_feas": 1e-11} | ANY_SCALE),
+    ("CLARABEL", {}),
+    ("SCS", {"eps_abs": 1e-9, "eps_rel": 1e-9, "max_iters": 5000}),
+]
 NEAR = 1e-5  # an oracle that ends further than this above us has not answered
 
 
-def objective(model, lam, coef, intercept):
+def objective(model, lam, coef, intercept, loss=None):
     """The objective in the penalty form, from the user's functions and the raw arrays."""
     X, y, w = np.asarray(model.X), model.y, model.weights
     w = np.ones(len(y)) if w is None else w
-    terms = model.loss(X[w > 0] @ coef + intercept, y[w > 0])
+    terms = (loss or model.loss)(X[w > 0] @ coef + intercept, y[w > 0])
     total = w[w > 0] @ terms if terms.size > 1 else cp.sum(terms)
     if model.penalty is None or lam == 0:
         return total
@@ -26,31 +30,33 @@ def objective(model, lam, coef, intercept):
     return total + lam * model.penalty(cp.multiply(np.where(sd > 0, sd, 1), coef) if model.standardize else coef)
 
 
-def attempts(model, lam):
+def attempts(model, lam, loss=None, centre=0.0):
     """The true objective at each answer that plain cvxpy gives, under a few changes of variable.
 
-    A point that misses a constraint is charged at a price far above any multiplier.
+    A point that misses a constraint is charged at a price far above any multiplier. `loss` is the
+    model's, rewritten for a solver's sake, and `centre` is about what eta will be.
     """
     X, y = np.asarray(model.X), model.y
     mean, sd = X.mean(axis=0) * model.intercept, np.where(X.std(axis=0) > 0, X.std(axis=0), 1)
-    for size in (y.std() / sd, np.full(len(sd), y.std() / sd.max()), 1 / sd, np.ones(len(sd))):
-        u, level = cp.Variable(len(sd)), cp.Variable()
-        coef = cp.multiply(size, u)
-        intercept = (size @ sd / len(sd) * level - mean @ coef) * model.intercept
-        stated = objective(model, lam, coef, intercept)
+    sizes = (y.std() / sd, 1 / sd, np.full(len(sd), y.std() / sd.max()), np.ones(len(sd)))
+    # Nearly dependent columns need their singular vectors, and an objective that is far from tiny.
+    _, d, Vt = np.linalg.svd((X - mean) / sd)
+    d = np.pad(d, (0, len(sd) - len(d)))
+    whitened = [(Vt.T * y.std() / np.maximum(d, cut * d[0]) / sd[:, None], 1e-4) for cut in (1e-6, 1e-4, 1e-2)]
+    for (solver, settings), (T, share) in itertools.product(SOLVERS, [(np.diag(size), 1) for size in sizes] + whitened):
+        u, level, size = cp.Variable(len(sd)), cp.Variable(), np.abs(T).max(axis=1)
+        coef = (sp.csr_array(T) if share == 1 else T) @ u
+        intercept = (centre + (size @ sd / len(sd) if share == 1 else y.std()) * level - mean @ coef) * model.intercept
+        stated = objective(model, lam, coef, intercept, loss)
         rules = model.constraints(coef) if model.constraints else []
         u.value, level.value = np.zeros(len(sd)), 0.0
         scale = abs(stated.value) if 0 < abs(stated.value) < np.inf else 1.0
-        for solver, settings in SOLVERS.items():
-            u.value = None
-            with warnings.catch_warnings(action="ignore"):
-                try:
-                    cp.Problem(cp.Minimize(stated / scale), rules).solve(solver=solver, **settings)
-                except cp.SolverError:
-                    continue
-                if u.value is not None:
-                    misses = sum(np.sum(rule.violation()) for rule in rules) / np.abs(size).min()
-                    yield float(stated.value + 100 * scale * misses)
+        u.value = None
+        with warnings.catch_warnings(action="ignore"), contextlib.suppress(cp.SolverError):
+            cp.Problem(cp.Minimize(stated / (share * scale)), rules).solve(solver=solver, **settings)
+        if u.value is not None:
+            misses = sum(np.sum(rule.violation()) for rule in rules) / np.abs(size).min()
+            yield float(stated.value + 100 * scale * misses)
 
 
 def assert_least(fit, rtol=1e-11, values=None):

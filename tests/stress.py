@@ -19,6 +19,7 @@ KINDS = ["plain", "ties", "duplicates", "constant", "collinear", "scales", "mean
 
 
 def problem(seed):
+    """A model, a strength, and the weights of its penalty as (l1, l2) before any scaling."""
     rng = np.random.default_rng(seed)
     kind = KINDS[seed % len(KINDS)]
     n, p = rng.choice([1, 2, 3, 5, 8, 15, 30]), rng.choice([1, 2, 3, 5, 8, 12, 20, 60])
@@ -44,15 +45,17 @@ def problem(seed):
         options["weights"] = np.append(1, rng.choice([0, 0.5, 1, 3], n - 1))
     method = rng.choice([cr.lasso] * 4 + [cr.nonneg_lasso, cr.ridge, cr.elastic_net, cr.ols])
     if method is cr.ols:
-        return method(X, y, **options), {}
+        return method(X, y, **options), {}, np.zeros((2, p))
     if rng.random() < 0.25:
         options["penalty_weights"] = rng.choice([0, 0.5, 1, 1, 2], p)
     model = method(X, y, **options)
+    r = {cr.ridge: 0, cr.elastic_net: 0.5}.get(method, 1)
+    weights = np.outer([r, 1 - r], options.get("penalty_weights", np.ones(p)))
     share = rng.choice([0, 1, 1.5, 0.5, rng.random(), rng.random(), 10 ** -rng.uniform(1, 10)])
     if rng.random() < 0.4:
-        return model, {"t": share * (model.full_radius or 1.0)}
+        return model, {"t": share * (model.full_radius or 1.0)}, weights
     top = model.lambda_max if 0 < model.lambda_max < np.inf else float(n)
-    return model, {"lam": share * top}
+    return model, {"lam": share * top}, weights
 
 
 def is_unique(model, used):
@@ -62,14 +65,10 @@ def is_unique(model, used):
     return fmpq_mat([[fmpq(*v.as_integer_ratio()) for v in row] for row in X]).rank() == X.shape[1]
 
 
-def is_proved(model, truth, strength):
+def is_proved(model, weights, truth, strength):
     """`solve` may itself have used exact arithmetic, so its answer is proved by code of our own."""
-    P, p = model.penalty, len(truth.coef)
-    l1 = l2 = np.full(p, Fraction(0))
-    if P is not None:
-        v, u = (np.ones(p) if a is None else a for a in (P.v, P.u))
-        v, u, scale = (np.array([Fraction(value) for value in a]) for a in (v, u, model.problem.scale))
-        l1, l2 = Fraction(P.r) * v * scale, (1 - Fraction(P.r)) * u * scale**2
+    l1, l2, scale = (np.array([Fraction(value) for value in a]) for a in (*weights, model.problem.scale))
+    l1, l2 = l1 * scale, l2 * scale**2
     w = np.ones(len(model.y)) if model.weights is None else model.weights
     t, lam = strength.get("t"), strength.get("lam", 0)
     lam = truth.lam if t is not None else lam if lam == np.inf else Fraction(lam)
@@ -79,14 +78,14 @@ def is_proved(model, truth, strength):
 
 def verdict(seed):
     """What is wrong with the default answer to this problem, or None."""
-    model, strength = problem(seed)
-    fit, data, P = model.solve(**strength), model.problem.data, model.problem.elastic
+    model, strength, weights = problem(seed)
+    fit, data, P = model.solve(**strength), model.problem.data, model.problem.as_ridge
     if "t" in strength and P.l2.any():  # irrational, so go by the multiplier
         if not (fit.lam == 0 and fit.t <= strength["t"] * (1 + 1e-12)) and abs(fit.t - strength["t"]) > 1e-12 * fit.t:
             return "radius"
         strength = {"lam": fit.lam}
     truth = cr.exact.solve(model, **strength)
-    if not is_proved(model, truth, strength):
+    if not is_proved(model, weights, truth, strength):
         return "exact arithmetic"
     coef = truth.coef.astype(float)
     scale = max(np.linalg.norm(data.target), np.abs(coef * data.norms).max())

@@ -153,7 +153,7 @@ def test_a_resample_is_the_loss_declared_on_those_rows(name):
 
 def test_a_fold_keeps_each_rows_constants():
     (X, y), c, w = simulated(3, 30, 3), np.linspace(0.3, 2, 30), np.arange(30) % 3
-    typed = cr.lasso(X, y, loss=lambda eta, y: cp.square(y - c[w > 0] - eta), weights=w)
+    typed = cr.lasso(X, y, loss=lambda eta, y: cp.square(y - c - eta), weights=w)
     close(*(select.cv(m, lams=[9, 1]).score for m in (typed, cr.lasso(X, y - c, weights=w))))
 
 

@@ -29,10 +29,12 @@ def test_problems_where_a_small_backward_error_misleads(seed):
 
 def test_the_judge_of_those_problems_rejects_wrong_answers():
     model = cr.lasso(*simulated(0))
-    truth = cr.exact.solve(model, lam=30)
-    assert stress.is_proved(model, truth, {"lam": 30}) and not stress.is_proved(model, truth, {"lam": 30 + 1e-12})
-    assert not stress.is_proved(model, truth, {"t": truth.t * 2}) and not stress.is_proved(
-        model, truth, {"t": truth.t / 2}
+    truth, weights = cr.exact.solve(model, lam=30), (np.ones(8), np.zeros(8))
+    assert stress.is_proved(model, weights, truth, {"lam": 30}) and not stress.is_proved(
+        model, weights, truth, {"lam": 30 + 1e-12}
+    )
+    assert not stress.is_proved(model, weights, truth, {"t": truth.t * 2}) and not stress.is_proved(
+        model, weights, truth, {"t": truth.t / 2}
     )
 
 
@@ -43,12 +45,11 @@ def test_a_large_nearly_dependent_problem_is_not_taken_for_a_tie():
     assert model.solve(lam=0).loss < 1e-3
 
 
-def test_a_cone_solver_cannot_certify_what_it_cannot_resolve():
+@pytest.mark.parametrize("solver", ["auto", "CLARABEL"])
+def test_columns_that_agree_to_nine_digits(solver):
     X, y = simulated(0)
     model = cr.ols(X + 1e9, y, intercept=False)
-    assert model.solve().loss == pytest.approx(float(cr.exact.solve(model).loss), rel=1e-5)
-    with pytest.raises(cr.CertificationError):
-        model.solve(solver="CLARABEL")
+    assert model.solve(solver=solver).loss == pytest.approx(float(cr.exact.solve(model).loss), rel=1e-5)
 
 
 @pytest.mark.parametrize("shape", [(40, 8), (10, 25)])

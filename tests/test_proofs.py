@@ -11,8 +11,8 @@ from numpy.linalg import lstsq, norm, pinv, solve
 import convexreg as cr
 from convexreg import exact
 from convexreg.papers import verdicts
-from convexreg.problem.records import Candidate, Strength
-from convexreg.routes.rational import system as rational
+from convexreg.problem.solution import Solution, Strength
+from convexreg.routes.rational import route as rational
 from convexreg.verify.falsify.margin import is_optimal
 
 
@@ -41,7 +41,7 @@ def test_verify(coef, strength, condition):
 
 def test_pivoting_recovers_from_a_wrong_active_set():
     model = cr.lasso(*simulated(0, 6, 12))
-    found = rational.solve(model.problem, Strength(False, 2.0), Candidate(-np.ones(12), None, "wrong"))
+    found = next(rational.solve(model.problem, Strength(False, 2.0), Solution(-np.ones(12))))
     assert cr.duals.kkt(model, found.coef, lam=2).ok
 
 

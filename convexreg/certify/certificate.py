@@ -3,18 +3,22 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from enum import StrEnum
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from convexreg.certify.policy import POORLY_DETERMINED, STALLED
 from convexreg.inputs import Array
+from convexreg.problem.solution import Witness
 from convexreg.report import Report, Table
 
-TOLERANCE = 1e-13  # exact answers score about 1e-16, and a 1% error in a tiny lam 1e-11
-LOOSE = 1e-11  # for exponential, power and semidefinite cones
-SWAMPED = 1e10  # terms this far above the loss cancel so heavily that a backward error says nothing
-DOUBTFUL = 1e-7  # an estimated coefficient error worth telling
+
+class Verdict(StrEnum):
+    certified = "certified"  # every condition holds
+    refuted = "refuted"  # the point is shown not to be optimal
+    inconclusive = "inconclusive"  # some condition fails, but a better witness might meet it
 
 
 class Residual(float):
@@ -22,7 +26,7 @@ class Residual(float):
 
     tolerance: float
 
-    def __new__(cls, value: float, tolerance: float = TOLERANCE) -> Residual:
+    def __new__(cls, value: float, tolerance: float = 0.0) -> Residual:
         residual = super().__new__(cls, value)
         residual.__dict__["tolerance"] = float(tolerance)
         return residual
@@ -39,15 +43,16 @@ class Residual(float):
         return self <= self.tolerance
 
 
-class Balance(NamedTuple):
-    """Stationarity, column by column: gradient + penalty + constraints = 0, to within size."""
+class Stationarity(NamedTuple):
+    """gradient + penalty + constraints = 0 in each column, but for `violation` times `size`."""
 
     gradient: Array
     penalty: Array
     constraints: Array
     size: Array
     violation: Array
-    slope: Array  # lam times the size of the penalty's own slope at its kinks; 0 where it shows none
+    intercept_violation: float
+    leftover: Array  # the same sum with the witness's dual variables, which need not be subgradients
 
 
 class Bound(NamedTuple):
@@ -66,10 +71,11 @@ class Bound(NamedTuple):
 class Certificate(Report):
     """Evidence that `coef` is optimal at multiplier `lam`, or the condition that it breaks.
 
-    Each residual is a backward error: a violation over the size of the terms that make it.
-    `coef_error` estimates how far rounding may have moved the coefficients, where a route knows.
+    Each KKT residual is a backward error: a violation over the size of the terms that make it.
+    `gap` bounds the objective's excess. `coef_error` is a route's estimate, which the verdict never uses.
     """
 
+    verdict: Verdict
     stationarity: Residual
     primal_feasibility: Residual
     dual_feasibility: Residual
@@ -77,13 +83,12 @@ class Certificate(Report):
     gap: Residual
     lam: float
     coef: Array
-    balance: Balance
-    constraints: tuple[Bound, ...] = ()
+    balance: Stationarity
+    constraints: tuple[Bound, ...]
+    witness: Witness
     labels: tuple[str, ...] | None = None
+    doubt: str | None = None  # why residuals that all hold are not enough
     coef_error: float | None = None
-    intercept_violation: float = 0.0
-    swamped: bool = False  # rounding could hide a real violation, and no route vouches for the answer
-    falling: bool = False  # the objective may go on falling along a ray, too slowly for any residual to show
 
     @property
     def residuals(self) -> dict[str, Residual]:
@@ -92,7 +97,11 @@ class Certificate(Report):
 
     @property
     def ok(self) -> bool:
-        return not (self.swamped or self.falling) and all(residual.ok for residual in self.residuals.values())
+        return self.verdict is Verdict.certified
+
+    def noted(self, lam: float, coef_error: float | None) -> Certificate:
+        """With what a route knows, and the verdict does not depend on."""
+        return replace(self, lam=lam, coef_error=coef_error)
 
     def __bool__(self) -> bool:
         return self.ok
@@ -106,34 +115,40 @@ class Certificate(Report):
     def reason(self) -> str:
         """The first condition that fails, in words."""
         if self.ok:
-            return "All four KKT conditions hold."
+            return "The duality gap is closed." if self.stalled else "All four KKT conditions hold."
         if not self.primal_feasibility.ok:
             return "Primal feasibility fails: the point is outside the ball or a constraint."
         if not self.slackness.ok:
             return "Complementary slackness fails: a constraint has both slack and a multiplier."
-        if self.falling:
-            return "The objective can go on falling along a ray, too slowly for the residuals to show it."
-        if self.swamped and self.stationarity.ok:
-            return "The columns are so nearly dependent, or cancel so heavily, that rounding hides any violation."
-        if self.stationarity.ok:
-            return (
-                "Dual feasibility fails."
-                if self.gap.ok
-                else f"The objective may be too high by {self.gap:.1e} of its size."
-            )
-        j = int(np.argmax(self.balance.violation))
-        if self.intercept_violation > max(self.balance.violation[j], self.stationarity.tolerance):
+        if not self.stationarity.ok:
+            return self._stationarity_in_words()
+        if not self.dual_feasibility.ok:
+            return "Dual feasibility fails."
+        if not self.gap.ok:
+            return f"The objective may be too high by {self.gap:.1e} of its size."
+        return self.doubt or "Another feasible point has a lower objective."
+
+    @property
+    def stalled(self) -> bool:
+        """Whether the gap carries the verdict, because stationarity could not be refined to rounding."""
+        return self.stationarity.tolerance == STALLED.stationarity
+
+    def _stationarity_in_words(self) -> str:
+        balance, tolerance = self.balance, self.stationarity.tolerance
+        j = int(np.argmax(balance.violation))
+        if balance.intercept_violation > max(balance.violation[j], tolerance):
             return "Stationarity fails at the intercept: moving it would lower the loss."
-        gradient = self.balance.gradient[j]
-        pull = -self.balance.penalty[j] - self.balance.constraints[j] + 0.0
+        if balance.violation[j] <= tolerance:
+            return "Stationarity fails: the slopes that balance are not subgradients at this point."
+        balanced = -balance.penalty[j] - balance.constraints[j] + 0.0
         return (
             f"Stationarity fails at coefficient {self.labels[j] if self.labels else j}: it is "
-            f"{self.coef[j] + 0.0:.6g}, and its gradient is {gradient:.8g}, but at lam = "
-            f"{self.lam:.8g} the nearest gradient that can be balanced is {pull:.8g}."
+            f"{self.coef[j] + 0.0:.6g}, and its gradient is {balance.gradient[j]:.8g}, but at lam = "
+            f"{self.lam:.8g} the nearest gradient that can be balanced is {balanced:.8g}."
         )
 
     def _parts(self) -> Iterator[str | Table]:
-        yield f"{'Certified' if self.ok else 'NOT certified'}. {self.reason}"
+        yield f"{'Certified' if self.ok else f'NOT certified ({self.verdict})'}. {self.reason}"
         yield Table(
             ("condition", "residual", "tolerance", ""),
             [
@@ -144,5 +159,10 @@ class Certificate(Report):
         yield from self.caveats()
 
     def caveats(self) -> Iterator[str]:
-        if self.coef_error is not None and self.coef_error > DOUBTFUL:
+        if self.ok and self.stalled:
+            yield (
+                f"Refinement stalled with stationarity at {self.stationarity:.0e}, so zeros and ties may be inexact. "
+                f"The objective is within {self.gap:.0e} of its least value."
+            )
+        if self.coef_error is not None and self.coef_error > POORLY_DETERMINED:
             yield f"The data determine the coefficients poorly: estimated error {self.coef_error:.0e}."

@@ -77,7 +77,7 @@ def fit_record(fit: Any) -> dict[str, Any]:
     if not isinstance(fit, Fit):
         return record | {"label": fit.label}
     found = duals.multipliers(fit)
-    if fit.model.problem.elastic and len(fit.coef) <= 200:  # elsewhere s costs more than the fit
+    if fit.model.problem.as_ridge and len(fit.coef) <= 200:  # elsewhere s costs more than the fit
         record["s"] = fit.s
     return record | {
         "t": fit.t,

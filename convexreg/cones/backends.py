@@ -44,16 +44,16 @@ def solve(program: Program, solver: str = "CLARABEL", tolerance: float = 1e-10) 
     x, z = np.zeros(len(block.c)), np.zeros(len(block.b))
     if not columns.any():
         return Answer(Point(x, z), False)
-    energy = float((program.pull * program.size[: len(program.pull)]).max()) or 1.0
-    size, reach = program.size, program.reach
+    energy = float((program.force * program.size[: len(program.force)]).max()) or 1.0
+    size, row_size = program.size, program.row_size
     Q = _matrix(block.Q.scaled(size / energy, size), columns, columns)
-    A = _matrix(block.A.scaled(1 / reach, size), rows, columns)
-    c, b, cones = ((block.c * size / energy)[columns], (block.b / reach)[rows], block.cones.take(rows))
+    A = _matrix(block.A.scaled(1 / row_size, size), rows, columns)
+    c, b, cones = ((block.c * size / energy)[columns], (block.b / row_size)[rows], block.cones.take(rows))
     if solver == "CLARABEL":
         x[columns], z[rows], unbounded = _clarabel(Q, c, A, b, cones, tolerance)
     else:
         x[columns], z[rows], unbounded = _through_cvxpy(Q, c, A, b, cones, solver)
-    return Answer(Point(np.nan_to_num(x) * size, np.nan_to_num(z) * energy / reach), unbounded)
+    return Answer(Point(np.nan_to_num(x) * size, np.nan_to_num(z) * energy / row_size), unbounded)
 
 
 def _matrix(entries: Entries, rows: Array, columns: Array) -> Any:

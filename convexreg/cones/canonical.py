@@ -16,7 +16,9 @@ from convexreg.cones.program import NOTHING, Block, Entries
 LOCK = threading.RLock()  # cvxpy keeps global state while it compiles
 
 
-def canonical(variable: cp.Variable, shared: int, objective: Any, constraints: Sequence[Any] = ()) -> Block:
+def canonical(
+    variable: cp.Variable, shared: int, objective: Any, constraints: Sequence[Any] = (), quadratic: bool = True
+) -> Block:
     """The block for  min objective  under `constraints`, with `variable` first among `shared`.
 
     Each constraint f <= 0 is compiled as f <= h. The columns of h then tell which rows cvxpy
@@ -30,7 +32,7 @@ def canonical(variable: cp.Variable, shared: int, objective: Any, constraints: S
         if not (objective.variables() or opened):
             return Block(np.zeros(shared), offset=float(objective.value))
         problem = cp.Problem(cp.Minimize(objective), opened)
-        data, _, inverse = problem.get_problem_data(cp.CLARABEL, solver_opts={})
+        data, _, inverse = problem.get_problem_data(cp.CLARABEL, solver_opts={"use_quad_obj": quadratic})
     first, count = data["param_prob"].var_id_to_col, len(data["c"])
     place, bound = np.full(count, -1), np.full(count, -1)
     if variable.id in first:

@@ -64,6 +64,11 @@ class Cones:
     def polyhedral(self) -> bool:
         return bool(self.kind.max(initial=0) <= NONNEG)
 
+    @property
+    def iterative(self) -> bool:
+        """Whether projecting on some cone takes an iteration."""
+        return bool(self.kind.max(initial=0) > SOC)
+
     def shared(self, values: Array, pick: np.ufunc = np.maximum) -> Array:
         """The largest value in each cone, for all its rows: a cone can only be scaled whole."""
         return values if self.polyhedral else pick.reduceat(values, self.starts)[self.number]

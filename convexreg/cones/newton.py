@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import scipy.linalg
@@ -13,18 +14,19 @@ from convexreg.cones import backends
 from convexreg.cones.cones import NONNEG, Projection, joined
 from convexreg.cones.program import Point, Program, Scales
 from convexreg.inputs import EPS, Array
+from convexreg.rounding import signs
 
-KEEN = (1.0, 1e-8)  # a blunt scale ignores a weak term's noise; a keen one shows its active set
+WEAKEST = (1.0, 1e-8)  # a blunt scale ignores a weak term's noise; a weakest one shows its active set
 SETTLED = 2e-14  # a residual below this is rounding
 FAR = 1e4  # no variable is expected to move by this many times its size
 
 
-def settle(program: Program, start: Point | None = None, solver: str = "CLARABEL") -> Point:
+def solve(program: Program, start: Point | None = None, solver: str = "CLARABEL") -> Point:
     """Solve to machine precision: by Newton from a nearby `start`, else from the solver's answer."""
-    if start is not None and (point := newton(program, start, 10)).error <= SETTLED:
+    if start is not None and (point := refine(program, start, 10)).error <= SETTLED:
         return point
     if (tame := _without_outliers(program)) is not None:
-        if (point := newton(program, _afresh(tame, solver), 10)).error <= SETTLED:
+        if (point := refine(program, _afresh(tame, solver), 10)).error <= SETTLED:
             return point
     return _afresh(program, solver)
 
@@ -35,23 +37,23 @@ def _without_outliers(program: Program) -> Program | None:
     A row far out on a linear piece pulls alike at any distance, but its cost would drown the
     solver's objective. The answer is only a start for Newton's method on the true program.
     """
-    block, shared = program.block, program.size[: len(program.pull)]
-    if not np.abs(block.b).max(initial=0) > FAR * program.reach.min(initial=np.inf):
+    block, shared = program.block, program.size[: len(program.force)]
+    if not np.abs(block.b).max(initial=0) > FAR * program.row_size.min(initial=np.inf):
         return None
-    limit = FAR * Program.of(replace(block, b=0 * block.b), shared, program.pull).reach
+    limit = FAR * Program.of(replace(block, b=0 * block.b), shared, program.force).row_size
     far = (block.cones.kind <= NONNEG) & (np.abs(block.b) > 1e3 * limit)
     if not far.any():
         return None
-    return Program.of(replace(block, b=np.where(far, np.copysign(limit, block.b), block.b)), shared, program.pull)
+    return Program.of(replace(block, b=np.where(far, np.copysign(limit, block.b), block.b)), shared, program.force)
 
 
 def _afresh(program: Program, solver: str) -> Point:
     # A dense block makes each iteration costly, and a long chain needs every digit to be had.
     dense, long = len(program.block.Q.row) > 5000, len(program.size) > 30_000
-    best = Point(program.size * 0, program.reach * 0)
+    best = Point(program.size * 0, program.row_size * 0)
     for tolerance in [1e-14] if long else [1e-8] * dense + [1e-10, 1e-14] if solver == "CLARABEL" else [1e-10]:
         rough = backends.solve(program, solver, tolerance).point
-        point = newton(program, rough, 6) if tolerance > 1e-9 else polished(program, rough)
+        point = refine(program, rough, 6) if tolerance > 1e-9 else polished(program, rough)
         best = point if point.error <= best.error else best
         if best.error <= SETTLED:
             break
@@ -60,20 +62,20 @@ def _afresh(program: Program, solver: str) -> Point:
 
 def polished(program: Program, start: Point) -> Point:
     best = start
-    for keen in KEEN:
-        point = newton(program, start, 40, keen)
+    for weakest in WEAKEST:
+        point = refine(program, start, 40, weakest)
         best = point if point.error <= best.error else best
         if best.error <= SETTLED:
             break
     return best
 
 
-def newton(program: Program, start: Point, steps: int, keen: float = KEEN[0]) -> Point:
+def refine(program: Program, start: Point, steps: int, weakest: float = WEAKEST[0]) -> Point:
     """The best point that Newton's method meets on  F = (Qx + c + A'z, z - projection(z - s))."""
     x, z = _fitted(start.x, len(program.block.c)), _fitted(start.z, len(program.block.b))
     best, last, step = Point(x, z), np.inf, None
     with np.errstate(all="ignore"):
-        scales = program.scales(x, z, keen)
+        scales = program.scales(x, z, weakest)
         for _ in range(steps):
             F = program.residuals(x, z, scales)
             error = F.largest
@@ -93,8 +95,17 @@ def newton(program: Program, start: Point, steps: int, keen: float = KEEN[0]) ->
             else:
                 x, z = x + dx, z + dz
             if np.abs(move).max() > 1e-3:
-                scales, step = program.scales(x, z, keen), None
-    return best
+                scales, step = program.scales(x, z, weakest), None
+    return best if step is None else best._replace(drift=partial(_drift, step, shift, scales, best.error))
+
+
+def _drift(step: Callable[[Array], Array], shift: float, scales: Scales, error: float, count: int) -> Array | None:
+    """The Newton step that errors of the residual's size would cause in the first `count` variables."""
+    noise = max(error, EPS) * signs(len(scales.x) + len(scales.z))
+    moved = step(noise)[:count]
+    # Along a direction that only the shift holds, the step undoes the shift.
+    again = step(np.append(shift * moved, np.zeros(len(noise) - count)))[:count]
+    return moved * scales.x[:count] if np.abs(again).max() <= np.abs(moved).max() / 4 else None
 
 
 def _to_first_kinks(program: Program, scales: Scales, x: Array, z: Array, dx: Array, dz: Array) -> tuple[Array, Array]:

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+import scipy.sparse as sp
 
 from convexreg.cones.cones import NONNEG, PSD, SOC, ZERO, Cones, Projection, joined
 from convexreg.inputs import Array
@@ -75,19 +76,54 @@ class Block:
     def slack(self, x: Array) -> Array:
         return self.b - self.A.times(x, len(self.b))
 
+    def widened(self, shared: int, more: int) -> Block:
+        """The block with `more` unused variables after its `shared` ones."""
+        place = np.arange(len(self.c))
+        place[shared:] += more
+        c = np.concatenate([self.c[:shared], np.zeros(more), self.c[shared:]])
+        Q = Entries(place[self.Q.row], place[self.Q.col], self.Q.value)
+        return replace(self, c=c, Q=Q, A=self.A._replace(col=place[self.A.col]))
+
+    def composed(self, M: Any, d: Array) -> Block:
+        """The block in x, where its shared variables were  M x + d.  They must not appear in Q."""
+        before, after = M.shape
+        shared, own = self.A.where(self.A.col < before), self.A.where(self.A.col >= before)
+        product = (sp.csr_array((shared.value, (shared.row, shared.col)), (len(self.b), before)) @ M).tocoo()
+        A = Entries(*joined([(*product.coords, product.data), own._replace(col=own.col - before + after)]))
+        Q = Entries(self.Q.row - before + after, self.Q.col - before + after, self.Q.value)
+        c, b = np.concatenate([self.c[:before] @ M, self.c[before:]]), self.b - shared.times(d, len(self.b))
+        return replace(self, c=c, Q=Q, A=A, b=b, offset=self.offset + float(self.c[:before] @ d))
+
+    def at_most(self, bound: float) -> Block:
+        """No objective, and one last row that holds the block's linear objective to `bound`."""
+        used, last = np.flatnonzero(self.c), len(self.b)
+        A = Entries(*joined([self.A, (np.full(len(used), last), used, self.c[used])]))
+        cones = Cones.product([self.cones, Cones.scalars(NONNEG, 1)])
+        bounds = Entries(np.array([last]), np.zeros(1, int), np.ones(1))
+        return Block(0 * self.c, NOTHING, A, np.append(self.b, bound - self.offset), cones, 0.0, bounds)
+
     def pinned(self, x: Array) -> Block:
         """No objective, and constraints that leave just the minimisers, given one of them.
 
         Two minimisers of a convex quadratic have the same Q x, and so the same c'x.
         """
+        return self._with_same_curvature(x).at_most(float(self.c @ x))
+
+    def complementary(self, x: Array, pressed: Array) -> Block:
+        """The same set by complementary slackness: each inequality in the mask `pressed` is an equation.
+
+        Unlike a bound on the objective, this leaves the other inequalities some room.
+        """
+        block = self._with_same_curvature(x)
+        kind = block.cones.kind.copy()
+        kind[: len(pressed)][pressed & (kind[: len(pressed)] == NONNEG)] = ZERO
+        return replace(block, c=0 * block.c, cones=replace(block.cones, kind=kind))
+
+    def _with_same_curvature(self, x: Array) -> Block:
         curved, rows = np.unique(self.Q.row, return_inverse=True)
-        first, linear = len(self.b), np.flatnonzero(self.c)
-        flat = Entries(first + rows, self.Q.col, self.Q.value)
-        level = Entries(np.full(len(linear), first + len(curved)), linear, self.c[linear])
-        b = np.concatenate([self.b, self.Q.times(x, len(x))[curved], [self.c @ x]])
-        cones = Cones.product([self.cones, Cones.scalars(ZERO, len(curved)), Cones.scalars(NONNEG, 1)])
-        bounds = Entries(np.array([len(b) - 1]), np.zeros(1, int), np.ones(1))
-        return Block(0 * self.c, NOTHING, Entries(*joined([self.A, flat, level])), b, cones, 0.0, bounds)
+        A = Entries(*joined([self.A, (len(self.b) + rows, self.Q.col, self.Q.value)]))
+        b = np.concatenate([self.b, self.Q.times(x, len(x))[curved]])
+        return Block(self.c, NOTHING, A, b, Cones.product([self.cones, Cones.scalars(ZERO, len(curved))]))
 
     def on_rays(self, s: Array, held: Array) -> Block:
         """The block with the slack of each curved cone in the mask `held` on the ray through s,
@@ -148,10 +184,10 @@ def variable_sizes(block: Block, shared: Array) -> Array:
     while not size.all():
         known = block.cones.shared(A.terms(size, rows))
         unknown = size[A.col] == 0
-        reach = np.maximum(known, block.cones.shared(forced))
-        for ready in (known * ~late, known, reach):
+        row_size = np.maximum(known, block.cones.shared(forced))
+        for ready in (known * ~late, known, row_size):
             if (use := unknown & (ready[A.row] > 0)).any():
-                found = np.minimum(reach[A.row[use]] / np.abs(A.value[use]), cap[A.col[use]])
+                found = np.minimum(row_size[A.row[use]] / np.abs(A.value[use]), cap[A.col[use]])
                 np.maximum.at(size, A.col[use], found)
                 break
         else:
@@ -163,6 +199,8 @@ class Point(NamedTuple):
     x: Array
     z: Array
     error: float = np.inf  # the largest scaled KKT residual
+    # k -> how far rounding may have moved the first k variables, or None if they are not isolated
+    drift: Callable[[int], Array | None] | None = None
 
 
 class Scales(NamedTuple):
@@ -192,23 +230,30 @@ class Program:
 
     block: Block
     size: Array
-    pull: Array
-    reach: Array  # the expected size of each row's terms
+    force: Array
+    row_size: Array  # the expected size of each row's terms
 
     @staticmethod
-    def of(block: Block, shared: Array, pull: Array) -> Program:
+    def of(block: Block, shared: Array, force: Array) -> Program:
         size = variable_sizes(block, shared)
-        reach = block.cones.shared(block.A.terms(size, len(block.b)) + np.abs(block.b))
-        return Program(block, size, pull, np.where(reach > 0, reach, 1.0))
+        row_size = block.cones.shared(block.A.terms(size, len(block.b)) + np.abs(block.b))
+        return Program(block, size, force, np.where(row_size > 0, row_size, 1.0))
+
+    @staticmethod
+    def unforced(block: Block, shared: Array) -> Program:
+        """For a block with no loss in it, whose own objective must set the scale."""
+        program = Program.of(block, shared, np.zeros(len(shared)))
+        energy = np.max((np.abs(block.c) + block.Q.terms(program.size, len(block.c))) * program.size)
+        return replace(program, force=(energy or 1.0) / shared)
 
     @cached_property
-    def floor(self) -> Array:
+    def least_force(self) -> Array:
         """An error this large in a variable's stationarity is as bad as the whole gradient of
         the most delicate coefficient."""
-        energy = self.pull * self.size[: len(self.pull)]
-        floor = (energy[energy > 0].min() if energy.any() else 1.0) / self.size
-        floor[: len(self.pull)] = np.maximum(floor[: len(self.pull)], self.pull)
-        return floor
+        energy = self.force * self.size[: len(self.force)]
+        least_force = (energy[energy > 0].min() if energy.any() else 1.0) / self.size
+        least_force[: len(self.force)] = np.maximum(least_force[: len(self.force)], self.force)
+        return least_force
 
     def fixing(self, values: Array) -> Program:
         """The program with its first variables replaced by constants."""
@@ -226,17 +271,17 @@ class Program:
         c = np.bincount(place, weight * block.c, len(place))
         return replace(self, block=replace(block, c=c, Q=Q.where(Q.value != 0), A=A.where(A.value != 0)))
 
-    def scales(self, x: Array, z: Array, keen: float = 1.0) -> Scales:
-        """With `keen` below 1, auxiliary variables are held to more than the loss can feel."""
+    def scales(self, x: Array, z: Array, weakest: float = 1.0) -> Scales:
+        """With `weakest` below 1, auxiliary variables are held to more than the loss can feel."""
         block, size = self.block, np.maximum(self.size, np.abs(x))
         column = block.Q.terms(x, len(x)) + np.abs(block.c) + block.A.T.terms(block.cones.shared(np.abs(z)), len(x))
-        column += self.floor * np.where(np.arange(len(x)) < len(self.pull), 1.0, keen)
-        row = np.maximum(self.reach, block.cones.shared(block.A.terms(x, len(z))))
+        column += self.least_force * np.where(np.arange(len(x)) < len(self.force), 1.0, weakest)
+        row = np.maximum(self.row_size, block.cones.shared(block.A.terms(x, len(z))))
         # z_i is large once it shows in some column's stationarity.
         influence = np.zeros(len(z))
         np.maximum.at(influence, block.A.row, np.abs(block.A.value) / column[block.A.col])
         influence = block.cones.shared(influence)
-        idle = np.maximum(block.cones.shared(np.abs(z)), self.floor[0] * self.size[0] / row)
+        idle = np.maximum(block.cones.shared(np.abs(z)), self.least_force[0] * self.size[0] / row)
         return Scales(size, column, row, np.divide(1, influence, out=idle, where=influence > 0))
 
     def residuals(self, x: Array, z: Array, scales: Scales) -> Residuals:

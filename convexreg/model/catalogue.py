@@ -14,7 +14,7 @@ import numpy as np
 from convexreg import inputs, losses, penalties
 from convexreg.errors import InputError
 from convexreg.model.model import Model
-from convexreg.problem.structure import ZeroAt
+from convexreg.penalties import ZeroAt
 
 
 def ols(X: Any, y: Any, **options: Any) -> Model:

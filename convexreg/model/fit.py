@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any, Generic
 
 import numpy as np
 
@@ -13,22 +13,20 @@ from convexreg import inputs
 from convexreg.certify.certificate import Certificate
 from convexreg.errors import InputError
 from convexreg.inputs import Array
-from convexreg.problem.records import Strength
+from convexreg.model.source import M
+from convexreg.problem.solution import Strength
 from convexreg.report import Report, Table, number
-
-if TYPE_CHECKING:
-    from convexreg.model.model import Model
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Fit(Report):
+class Fit(Report, Generic[M]):
     """The minimiser of  sum_i w_i loss(intercept + x_i'coef, y_i) + lam P(coef),  certified.
 
     `lam` is the penalty's strength or, equally, the ball's multiplier. `t` is P at the solution,
     so it is below the radius that was asked for when the ball is slack.
     """
 
-    model: Model
+    model: M
     strength: Strength
     coef: Array
     level: float
@@ -45,7 +43,9 @@ class Fit(Report):
 
     @cached_property
     def intercept(self) -> float:
-        return float(self.model.problem.intercept_of(self.coef, self.level)) if self.model.intercept else 0.0
+        return (
+            float(self.model.problem.intercept_of(self.coef, self.level)) if self.model.problem.data.intercept else 0.0
+        )
 
     @cached_property
     def t(self) -> float:
@@ -74,7 +74,7 @@ class Fit(Report):
     @cached_property
     def fitted(self) -> Array:
         """eta = intercept + X coef, for every row."""
-        return inputs.frozen(self._eta(self.model.X))
+        return inputs.frozen(self._eta(self.model.problem.given.rows.X))
 
     def predict(self, X: Any = None, *, response: bool = False) -> Array:
         """eta = intercept + X coef. With `response`, the probability or the Poisson mean instead.
@@ -109,10 +109,10 @@ class Fit(Report):
         return self.model.problem.data.predict(X, self.coef) + (origin.offset + self.level) + origin.anchor
 
     def _parts(self) -> Iterator[str | Table]:
-        certificate, names = self.certificate, self.model.names
+        certificate, names = self.certificate, self.model.problem.data.names
         yield f"lam = {number(self.lam)}   t = {number(self.t)}   loss = {number(self.loss)}"
         shown = range(len(names)) if len(names) <= 40 else self.active
-        rows = [("(intercept)", self.intercept)] * self.model.intercept
+        rows = [("(intercept)", self.intercept)] * self.model.problem.data.intercept
         yield Table(("column", "coef"), rows + [(names[j], float(self.coef[j])) for j in shown])
         if len(shown) < len(names):
             yield f"The other {len(names) - len(shown)} coefficients are zero."

@@ -8,16 +8,20 @@ from functools import cached_property
 from typing import Any
 
 import cvxpy as cp
+import numpy as np
 
 from convexreg import inputs, losses
 from convexreg.errors import CertificationError, InputError, UnboundedError
 from convexreg.inputs import Array
 from convexreg.model.fit import Fit
-from convexreg.model.path import Path, trace
+from convexreg.model.path import Path
 from convexreg.problem import data as dataset
+from convexreg.problem.declaration import Declarations
 from convexreg.problem.problem import Problem
-from convexreg.problem.records import Strength
-from convexreg.routes import table as routing
+from convexreg.problem.solution import UNPENALISED, Solution, Strength
+from convexreg.routes import ends, paths
+from convexreg.routes import solve as routes
+from convexreg.routes.judge import Answer
 
 
 class Model:
@@ -51,9 +55,8 @@ class Model:
             data = reduce(X, y, weights, intercept)
         else:
             data = dataset.validate(X, y, weights, intercept)
-        self.problem = Problem(data).changed(
-            penalty=penalty, loss=loss, constraints=constraints, standardize=standardize
-        )
+        declared = Declarations().changed(data, penalty=penalty, loss=loss, constraints=constraints)
+        self.problem = Problem.of(data, declared, standardize)
 
     @classmethod
     def of(cls, problem: Problem) -> Model:
@@ -69,15 +72,15 @@ class Model:
             changes["standardize"] = inputs.flag(changes["standardize"], "standardize")
         return Model.of(self.problem.changed(**changes))
 
-    X = property(lambda self: self.problem.data.rows.X)
-    y = property(lambda self: self.problem.data.rows.y)
-    weights = property(lambda self: self.problem.data.rows.weights)
+    X = property(lambda self: self.problem.given.rows.X)
+    y = property(lambda self: self.problem.given.rows.y)
+    weights = property(lambda self: self.problem.given.rows.weights)
     names = property(lambda self: self.problem.data.names)
     intercept = property(lambda self: self.problem.data.intercept)
     standardize = property(lambda self: self.problem.standardize)
-    penalty = property(lambda self: self.problem.penalty)
-    loss = property(lambda self: self.problem.loss)
-    constraints = property(lambda self: self.problem.constraints)
+    penalty = property(lambda self: getattr(self.problem.declared.penalty, "function", None))
+    loss = property(lambda self: getattr(self.problem.declared.loss, "function", losses.squared))
+    constraints = property(lambda self: getattr(self.problem.declared.constraints, "function", None))
 
     def __repr__(self) -> str:
         return f"<Model of {self.problem.data.n} rows and {self.problem.data.p} columns>"
@@ -94,9 +97,9 @@ class Model:
     def strength(self, lam: Any = None, t: Any = None, s: Any = None) -> Strength:
         """The form and the value that exactly one of `lam`, `t` and `s` asks for."""
         if self.penalty is None and lam is t is s is None:
-            return routing.UNPENALISED
+            return UNPENALISED
         name, value = inputs.one_of(lam=lam, t=t, s=s)
-        signed = name == "t" and not (self.problem.elastic or self.problem.trees.penalty.is_nonneg())
+        signed = name == "t" and self.problem.penalty is not None and not self.problem.penalty.is_nonneg
         value = inputs.scalar(value, name, -1e300 if signed else 0.0)
         if self.penalty is None and (name, value) != ("lam", 0):
             raise InputError(f"This model has no penalty, so it takes no {name}=.")
@@ -118,10 +121,14 @@ class Model:
         Otherwise an answer that cannot be certified raises CertificationError.
         """
         strength, refine = self.strength(lam, t, s), inputs.flag(refine, "refine")
-        answer = routing.solve(self.problem, strength, routing.solver_name(solver), refine)
+        answer = routes.solve(self.problem, strength, solver) if refine else routes.raw(self.problem, strength, solver)
         return self.accept(answer, strength, strict=refine)
 
-    def accept(self, answer: routing.Answer | None, strength: Strength, strict: bool = True) -> Fit:
+    def at(self, strength: Strength) -> Fit:
+        """`solve`, for a strength that is already read."""
+        return self.solve(t=strength.value) if strength.ball else self.solve(lam=strength.value)
+
+    def accept(self, answer: Answer | None, strength: Strength, strict: bool = True) -> Fit:
         """The Fit for a route's answer."""
         if answer is None:
             raise CertificationError(
@@ -138,15 +145,47 @@ class Model:
         """The fit at the least P that the constraints allow. Its `lam` is lambda_max."""
         if self.penalty is None:
             raise InputError("This model has no penalty.")
-        return self.accept(routing.floor(self.problem), Strength(True, routing.least_penalty(self.problem)))
+        return self.accept(ends.floor(self.problem), Strength(True, ends.least_penalty(self.problem)))
 
     @property
     def lambda_max(self) -> float:
-        return math.inf if routing.least_penalty(self.problem) == -math.inf else self.floor.lam
+        return math.inf if ends.least_penalty(self.problem) == -math.inf else self.floor.lam
 
     def path(self, lams: Any = None, *, ts: Any = None, s: Any = None) -> Path:
         """Certified fits at each of `lams`, `ts` or `s`, in the order given.
 
         With none of them: every knot of a lasso, and for other methods a falling grid of lam.
         """
-        return trace(self, lams, ts, s)
+        if self.penalty is None:
+            raise InputError("This model has no penalty, so it has no path.")
+        if lams is ts is s is None:
+            if self.problem.has_knots:
+                return Path(self, *paths.knots(self.problem, self._certified))
+            lams = self.default_lams
+        ball, values = self._strengths(lams, ts, s)
+        order = np.argsort(values if ball else -values, kind="stable")
+        trace = paths.along(self.problem, ball, values[order], self._certified)
+        if (order[1:] > order[:-1]).all():
+            return Path(self, *trace)
+        back = np.argsort(order)
+        return Path(self, trace.lams[back], trace.coefs[back], trace.levels[back], trace.residuals[back])
+
+    @property
+    def default_lams(self) -> Array:
+        return paths.default_lams(self.problem, self.lambda_max)
+
+    def _strengths(self, lams: Any, ts: Any, s: Any) -> tuple[bool, Array]:
+        name, given = inputs.one_of(lams=lams, ts=ts, s=s)
+        values = np.atleast_1d(inputs.floats(given, name))
+        if values.ndim != 1 or not len(values):
+            raise InputError(f"{name} must be a list of one or more numbers.")
+        key = {"lams": "lam", "ts": "t", "s": "s"}[name]
+        ball = self.strength(**{key: values.min()}).ball  # the least value, or a NaN, shows any fault
+        inputs.require_memory(8 * len(values) * self.problem.data.p, f"A path of {len(values)} points")
+        return ball, values * self.full_radius if name == "s" and self.full_radius else values
+
+    def _certified(self, strength: Strength, start: Solution | None) -> Answer:
+        answer = routes.solve(self.problem, strength, start=start)
+        self.accept(answer, strength)
+        assert answer is not None
+        return answer

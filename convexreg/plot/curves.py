@@ -67,7 +67,7 @@ def t_to_lambda(subject: Model | Path, *, ax: Any = None) -> Any:
 
 def kkt(fit: Fit, *, ax: Any = None) -> Any:
     """Each correlation, minus the loss's gradient, against what the penalty can balance."""
-    problem, balance, P = fit.model.problem, fit.certificate.balance, fit.model.problem.elastic
+    problem, balance, P = fit.model.problem, fit.certificate.balance, fit.model.problem.as_ridge
     pull, at, active = -balance.gradient / problem.scale, np.arange(len(fit.coef)), fit.coef != 0
     label = r"$2\,x_j^\top W r$" if problem.squared else "minus the gradient of the loss"
     ax = axes(ax, rf"Stationarity at $\lambda$ = {fit.lam:.5g}", "" if len(at) <= 30 else "column", label)

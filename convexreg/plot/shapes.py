@@ -9,12 +9,12 @@ import numpy as np
 from cvxpy.constraints import Equality
 from matplotlib.patches import Polygon, Wedge
 
-from convexreg.certify.general import best_level
 from convexreg.errors import InputError, UnboundedError
 from convexreg.inputs import Array
 from convexreg.model.fit import Fit
 from convexreg.model.model import Model
 from convexreg.plot.style import BLUE, GREY, ORANGE, RED, axes, names_of
+from convexreg.routes.intercept import best_level
 from convexreg.trees.expressions import evaluate
 
 

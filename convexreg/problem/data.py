@@ -81,6 +81,16 @@ class Data:
         _, y, w = self.rows
         return (y, np.ones(self.n)) if w is None else (y[w > 0], w[w > 0])
 
+    @cached_property
+    def length(self) -> float:
+        """|target|"""
+        return float(self.target @ self.target) ** 0.5
+
+    @cached_property
+    def lengths(self) -> Array:
+        """The columns' lengths, with the longest in place of any zero."""
+        return np.where(self.norms > 0, self.norms, self.norms.max() or 1.0)
+
     @property
     def deviations(self) -> Array:
         """Weighted standard deviations about the mean; a constant column has 1."""

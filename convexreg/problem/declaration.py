@@ -3,8 +3,11 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+from typing import Any, NamedTuple
+from weakref import WeakSet
 
 import cvxpy as cp
 import numpy as np
@@ -12,14 +15,25 @@ import scipy.sparse as sp
 from cvxpy.atoms.affine.index import special_index
 from cvxpy.atoms.elementwise.power import PowerApprox
 from cvxpy.atoms.geo_mean import GeoMeanApprox
+from cvxpy.atoms.perspective import PerspectiveAtom
 from cvxpy.atoms.pnorm import PnormApprox
+from cvxpy.atoms.suppfunc import SuppFuncAtom
 from cvxpy.constraints import Equality, Inequality
+from cvxpy.transforms.indicator import indicator
+from cvxpy.transforms.partial_optimize import PartialProblem
 
-from convexreg.errors import InputError
+from convexreg import inputs, losses
+from convexreg.errors import InputError, TooLargeError
 from convexreg.inputs import EPS, Array
+from convexreg.problem.data import Data
+from convexreg.problem.solution import Strength
+from convexreg.terms import recognise
+from convexreg.terms.constraints import rule_of
 from convexreg.trees.expressions import nodes, rebuilt
+from convexreg.trees.rows import resampled, terms_by_row
 
 Labels = tuple[str, ...] | None
+MAX_DEPTH = 100  # each level of a tree costs cvxpy several of Python's 1,000 frames
 
 
 class Coefficients(cp.Variable):
@@ -28,21 +42,139 @@ class Coefficients(cp.Variable):
     labels: Labels = None
 
 
+@dataclass(frozen=True, eq=False, slots=True)
+class ByName:
+    """The penalty `make(*arguments)`, once the labelled arguments are put in the order of X's columns."""
+
+    make: Callable[..., Any]
+    arguments: tuple[Any, ...]
+
+    def __call__(self, beta: Any) -> Any:
+        (variable,) = beta.variables()
+        names = getattr(variable, "labels", None)
+        if names and beta is not variable:
+            raise InputError("Labelled weights or groups need beta itself, not a function of it. Pass a plain array.")
+        return self.make(*(inputs.by_name(a, names, "a per-column argument") for a in self.arguments))(beta)
+
+
 class Declaration:
     """`trees` in one `variable`, and the `function` that made them, which is never called again."""
 
     def __init__(self, function: Callable[..., Any], variable: cp.Variable, trees: list[Any]) -> None:
         self.function, self.variable, self.trees = function, variable, trees
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        # Unpickled nodes keep their ids, and could merge with new ones.
-        self.__dict__.update(state)
-        self.variable = cp.Variable(self.variable.shape, name=self.variable.name())
-        self.trees = self.at(self.variable)
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _renewed, (self.function, self.variable, self.trees)
 
     def at(self, argument: Any) -> list[Any]:
         """The trees, with `argument` in the variable's place."""
         return [rebuilt(tree, lambda _: argument) for tree in self.trees]
+
+    @cached_property
+    def terms(self) -> Any:
+        """A penalty as a sum of terms, or one term for each constraint."""
+        if self.trees and isinstance(self.trees[0], cp.Expression):
+            return recognise.recognise(self.trees[0], self.variable)
+        return tuple(rule_of(rule, self.variable) for rule in self.trees)
+
+
+def _renewed(function: Callable[..., Any], variable: cp.Variable, trees: list[Any]) -> Declaration:
+    """Unpickled nodes keep their ids, and could merge with new ones."""
+    fresh = cp.Variable(variable.shape, name=variable.name())
+    return Declaration(function, fresh, Declaration(function, variable, trees).at(fresh))
+
+
+class Declarations(NamedTuple):
+    """The three parts of a model. The loss is None where it is the default, which needs no rows."""
+
+    penalty: Declaration | None = None
+    loss: Declaration | None = None
+    constraints: Declaration | None = None
+
+    def changed(self, data: Data, **functions: Any) -> Declarations:
+        """With each of `functions` called, and put in place."""
+        parts: dict[str, Any] = {}
+        for part, function in functions.items():
+            if function is (losses.squared if part == "loss" else None):
+                parts[part] = None
+            elif part == "loss":
+                parts[part] = of_loss(function, data)
+            else:
+                take = of_penalty if part == "penalty" else of_constraints
+                parts[part] = (
+                    _remembered(take, function, data.p) if function in PURE else take(function, data.p, data.labels)
+                )
+        return self._replace(**parts)
+
+    def on_rows(self, rows: Array) -> Declarations:
+        if self.loss is None:
+            return self
+        eta = cp.Variable(len(rows), name="eta")
+        tree = resampled(self.loss.trees[0], self.loss.variable.size, rows, eta)
+        return self._replace(loss=Declaration(self.loss.function, eta, [tree]))
+
+    def total_loss(self, data: Data) -> tuple[Any, cp.Variable]:
+        """sum_i w_i loss(eta_i, y_i) over the rows of positive weight, and its variable."""
+        y, w = data.observed
+        if self.loss is None:
+            eta = cp.Variable(len(y), name="eta")
+            terms = losses.squared(eta, y)
+        else:
+            (terms,), eta = self.loss.trees, self.loss.variable
+            if (every := data.rows.weights) is not None and not every.all():
+                eta = cp.Variable(len(y), name="eta")
+                terms = resampled(terms, len(every), np.flatnonzero(every), eta)
+        unit = bool((w == 1).all())
+        if not unit and self.loss and self.loss.function is losses.square_root:
+            return cp.norm2(cp.multiply(np.sqrt(w), terms.args[0])), eta
+        if terms.shape != w.shape and (terms.size != 1 or not unit):
+            rule = "one entry a row" + (", or a scalar" if unit else " when there are weights")
+            raise InputError(f"The loss must have {rule}; its shape is {terms.shape}.")
+        if unit:
+            return cp.sum(terms), eta
+        in_order = terms_by_row(terms, len(w))  # a weight belongs to the row that a term reads
+        return w @ (terms if in_order is None else in_order), eta
+
+    def at(self, beta: Any, scale: Array | None) -> tuple[Any, list[Any]]:
+        """P(scale * beta), and the constraints on beta."""
+        scaled = beta if scale is None else cp.multiply(scale, beta)
+        P = self.penalty.at(scaled)[0] if self.penalty else cp.Constant(0.0)
+        return P, self.constraints.at(beta) if self.constraints else []
+
+    def problem(self, data: Data, scale: Array | None, strength: Strength) -> cp.Problem:
+        beta = cp.Variable(data.p, name="beta")
+        if data.kept is None:
+            loss = cp.sum_squares(data.target - data.design.dense() @ beta)
+        else:
+            X, _, w = data.rows
+            eta = (X if w is None else X[w > 0]) @ beta
+            eta = eta + cp.Variable(name="intercept") if data.intercept else eta
+            loss = rebuilt(self.total_loss(data)[0], lambda _: eta)
+        P, constraints = self.at(beta, scale)
+        if strength.ball:
+            return cp.Problem(cp.Minimize(loss), [P <= strength.value, *constraints])
+        return cp.Problem(cp.Minimize(loss + strength.value * P), constraints)
+
+
+class _Pure(WeakSet[Any]):
+    """Functions that are known to return the same tree at every call."""
+
+    def __contains__(self, function: Any) -> bool:
+        return isinstance(function, Hashable) and super().__contains__(function)
+
+
+PURE = _Pure()
+
+
+def pure(function: Callable[..., Any]) -> Any:
+    """Let a function's tree be remembered, which is most of the cost of a tiny model."""
+    PURE.add(function)
+    return function
+
+
+@lru_cache(maxsize=32)
+def _remembered(take: Callable[..., Declaration], function: Callable[..., Any], p: int) -> Declaration:
+    return take(function, p, None)
 
 
 def of_penalty(function: Callable[..., Any], p: int, labels: Labels) -> Declaration:
@@ -66,9 +198,17 @@ def of_constraints(function: Callable[..., Any], p: int, labels: Labels) -> Decl
     return Declaration(function, beta, [_taken(c, f"constraint {i}", beta) for i, c in enumerate(constraints)])
 
 
-def of_loss(function: Callable[..., Any], y: Array) -> Declaration:
+def of_loss(function: Callable[..., Any], data: Data) -> Declaration:
+    """The loss on every row, so that what it holds for each row stays in step with y."""
+    _, y, w = data.rows
     eta = cp.Variable(len(y), name="eta")
-    return Declaration(function, eta, [_taken(_called(function, "loss", eta, y), "loss", eta)])
+    try:
+        tree = _called(function, "loss", eta, y)
+    except InputError:
+        if w is None or w.all():
+            raise
+        tree = _called(function, "loss", eta, np.where(w > 0, y, y[w.argmax()]))  # a y of no weight may be anything
+    return Declaration(function, eta, [_taken(tree, "loss", eta)])
 
 
 def _coefficients(p: int, labels: Labels) -> Coefficients:
@@ -84,6 +224,8 @@ def _called(function: Callable[..., Any], what: str, variable: cp.Variable, *mor
         return function(variable, *more)
     except InputError:
         raise
+    except (RecursionError, MemoryError) as error:
+        raise TooLargeError(f"The {what} is too deep or too large for cvxpy: {type(error).__name__}.") from None
     except Exception as error:
         raise InputError(
             f"The {what} failed on a cvxpy variable of length {variable.size}: "
@@ -99,6 +241,7 @@ def _taken(item: Any, what: str, variable: cp.Variable) -> Any:
             f"The {what} must be a cvxpy expression, not {type(item).__name__}. "
             "Write it with cvxpy's atoms, not with NumPy's functions."
         )
+    _require_readable(item, what)
     if any(v.id != variable.id for v in item.variables()) or item.parameters():
         raise InputError(
             f"The {what} may depend on {variable.name()} alone. Pass a Parameter's value in its "
@@ -111,6 +254,21 @@ def _taken(item: Any, what: str, variable: cp.Variable) -> Any:
         if not np.isfinite(constant.value.data if sp.issparse(constant.value) else constant.value).all():
             raise InputError(f"The {what} holds NaN or infinity.")
     return item
+
+
+def _require_readable(item: Any, what: str) -> None:
+    """Refuse a tree that is too deep to walk, or whose value cvxpy finds only by solving."""
+    layer = [item]
+    for _ in range(MAX_DEPTH):
+        for node in layer:
+            if isinstance(node, indicator | SuppFuncAtom | PartialProblem | PerspectiveAtom):
+                raise InputError(
+                    f"The {what} holds cvxpy's {type(node).__name__}, which has no value that can be checked. "
+                    "State its conditions with constraints=, or write the function with atoms."
+                )
+        if not (layer := list({id(arg): arg for node in layer for arg in node.args}.values())):
+            return
+    raise TooLargeError(f"The {what} nests more than {MAX_DEPTH} atoms deep. Use one atom over cp.hstack of the parts.")
 
 
 def _require_convex(item: Any, what: str) -> None:

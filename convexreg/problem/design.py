@@ -2,12 +2,17 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from convexreg.inputs import Array, require_memory
+
+FEW = 48  # with no more columns than this, picking some out costs more than it saves
+BLOCK = 2**17  # entries of X that fit in a processor's cache
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,21 +86,73 @@ class Design:
             products -= np.outer(total * self.shift, other.shift)  # shifts are the column means
         return products
 
-    def term_sizes(self, start: Array, coefs: Array, slope: Array | float = 1.0) -> Array:
-        """|X|' (start + slope |X| |b|): the size of the terms that make up a gradient."""
-        coefs = np.abs(coefs)
+    def kernel(self, factors: Array) -> Array:
+        """X diag(factors) X', for a sparse X."""
+        require_memory(32 * self.shape[0] ** 2, "The kernel matrix")
+        products = ((self.base * factors) @ self.base.T).toarray()
+        if self.shift is not None:
+            crossed = self.base @ (factors * self.shift)
+            products += self.shift @ (factors * self.shift) - crossed - crossed[:, None]
+        return products if self.root is None else self.root * products * self.root[:, None]
+
+    def predict_sparsely(self, coef: Array) -> Array:
+        """X b, reading only the columns that b uses."""
+        if len(coef) <= FEW:
+            return self.predict(coef)
+        used = np.flatnonzero(coef)
+        return self.take(used).predict(coef[used])
+
+    def predict_with_terms(self, coefs: Array) -> tuple[Array, Array]:
+        """X b and |X| |b|, for each row b."""
+        if self.small:
+            return self.predict(coefs), np.abs(coefs) @ self._absolute.base.T
+        used = np.flatnonzero(coefs if coefs.ndim == 1 else coefs.any(axis=0))
+        part, coefs = self._part(used), coefs[..., used]
         if self.sparse:
-            # |x - m| = (|x - m| - |m|) + |m|, and the bracket is as sparse as x.
-            means = np.zeros(self.shape[1]) if self.shift is None else self.shift
-            base, spread = self.base.copy(), np.repeat(means, np.diff(self.base.indptr))
-            base.data = np.abs(base.data - spread) - np.abs(spread)
-            absolute = Design(base, -np.abs(means), self.root)
-            return absolute.correlate(start + slope * absolute.predict(coefs))
-        sizes = np.zeros(coefs.shape)
-        step = max(256, 2**17 // max(self.shape[1], 1))  # blocks of rows spare a copy of X
+            return part.predict(coefs), part._absolute.predict(np.abs(coefs))
+        sizes = np.abs(coefs)
+        return part.predict(coefs), np.concatenate([sizes @ block.T for _, block in part._absolute_blocks()], axis=-1)
+
+    def correlate_sizes(self, sizes: Array, columns: Array) -> Array:
+        """|X|' s for each row s, in the mask `columns` at least; the other entries may be 0."""
+        if self.small:
+            return sizes @ self._absolute.base
+        used, found = np.flatnonzero(columns), np.zeros((*sizes.shape[:-1], self.shape[1]))
+        part = self._part(used)
+        if self.sparse:
+            found[..., used] = part._absolute.correlate(sizes)
+        else:
+            found[..., used] = sum(sizes[..., rows] @ block for rows, block in part._absolute_blocks())
+        return found
+
+    @cached_property
+    def small(self) -> bool:
+        return not self.sparse and self.base.size <= BLOCK // 4
+
+    def _part(self, columns: Array) -> Design:
+        """`take`, remembered once: a check reads the same few columns twice."""
+        key, part = self.__dict__.pop("_last", (None, None))
+        if key == columns.tobytes():
+            return part
+        part = self.take(columns)
+        if part is not self:
+            self.__dict__["_last"] = columns.tobytes(), part
+        return part
+
+    @cached_property
+    def _absolute(self) -> Design:
+        """|X|, for an X that is small or sparse."""
+        if not self.sparse:
+            return Design(np.abs(self.dense()))
+        # |x - m| = (|x - m| - |m|) + |m|, and the bracket is as sparse as x.
+        means = np.zeros(self.shape[1]) if self.shift is None else self.shift
+        base, beside = self.base.copy(), np.repeat(means, np.diff(self.base.indptr))
+        base.data = np.abs(base.data - beside) - np.abs(beside)
+        return Design(base, -np.abs(means), self.root)
+
+    def _absolute_blocks(self) -> Iterator[tuple[slice, Array]]:
+        """|X| in blocks of rows, which spare a copy of a large X."""
+        step = max(256, BLOCK // max(self.shape[1], 1))
         for first in range(0, self.shape[0], step):
             rows = slice(first, first + step)
-            block = np.abs(self._finish(self.base[rows], rows))
-            scale = slope if isinstance(slope, float) else slope[rows]
-            sizes += (start[rows] + scale * (coefs @ block.T)) @ block
-        return sizes
+            yield rows, np.abs(self._finish(self.base[rows], rows))

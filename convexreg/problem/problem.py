@@ -1,222 +1,261 @@
-"""The frozen record of a problem: data, loss, penalty and constraints."""
+"""The frozen record of a problem: data, and a loss, a penalty and constraints as terms."""
 
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
 import cvxpy as cp
 import numpy as np
 
-from convexreg import inputs, losses
-from convexreg.errors import InputError
+from convexreg import inputs
 from convexreg.inputs import Array
-from convexreg.problem import declaration
-from convexreg.problem.data import Data, Mean
-from convexreg.problem.declaration import Declaration
-from convexreg.problem.records import Strength
-from convexreg.problem.rows import on_rows
-from convexreg.problem.structure import ByName, Elastic, Separable, Smooth, nonnegative
-from convexreg.trees import affine, expressions, properties
+from convexreg.problem import links
+from convexreg.problem.data import Data, Mean, prepare
+from convexreg.problem.declaration import Declarations
+from convexreg.problem.elastic import Elastic
+from convexreg.problem.predictor import Predictor
+from convexreg.problem.solution import Strength
+from convexreg.terms.constraints import Constraint, LinearConstraint
+from convexreg.terms.recognise import recognise
+from convexreg.terms.smooth import Square
+from convexreg.terms.sums import Separable, Sum
+from convexreg.terms.term import Composite, Map
+from convexreg.trees import affine
 
 
 class Trees(NamedTuple):
-    """The penalty and the constraints in one variable, in the caller's units."""
+    """The penalty and the constraints in one cvxpy variable, in the caller's units."""
 
     beta: cp.Variable
     penalty: Any
     constraints: list[Any]
 
 
-class LossTree(NamedTuple):
-    """The weighted loss as a function of eta - origin, and the typical size of that."""
-
-    eta: cp.Variable
-    total: Any
-    origin: float
-    spread: float
-
-
 @dataclass(frozen=True, eq=False)
 class Problem:
-    """sum_i w_i loss(eta_i, y_i) with the penalty P(scale * beta), on validated data.
+    """minimise  loss(eta) + lam penalty(beta)  under `constraints`, with eta = predictor(beta, level).
 
-    `declared` holds what each of the three functions returned when it was given.
+    `given` is the caller's data and `declared` the caller's trees. The rest is read from them.
     """
 
-    data: Data
-    penalty: Callable[[Any], Any] | None = None
-    loss: Callable[[Any, Array], Any] = losses.squared
-    constraints: Callable[[Any], Any] | None = None
-    standardize: bool = False
-    declared: dict[str, Declaration] = field(default_factory=dict)
+    given: Data
+    declared: Declarations
+    standardize: bool
+    data: Data  # `given`, unless a typed squared loss brings its own weights or targets
+    squared: bool  # whether the loss is |data.target - data.design beta|^2
+    loss: Sum
+    origin: Mean  # what eta, and so the level, is measured from
+    spread: float  # the typical size of eta
+    scale: Array  # what `standardize` multiplies the coefficients by
+    penalty: Sum | None
+    constraints: tuple[Constraint, ...]
+    confines: tuple[Constraint, ...] = ()  # what is left of a penalty at lam = 0, or at lam = inf
 
-    def __getstate__(self) -> dict[str, Any]:
-        # Unpickled cvxpy variables keep their ids and can merge with new ones, so drop the caches.
-        return {field.name: getattr(self, field.name) for field in fields(self)}
+    @staticmethod
+    def of(given: Data, declared: Declarations, standardize: bool) -> Problem:
+        scale = inputs.frozen(given.deviations if standardize else np.ones(given.p))
+        penalty = declared.penalty.terms if declared.penalty else None
+        penalty = penalty.scaled(scale) if penalty and standardize else penalty
+        constraints = declared.constraints.terms if declared.constraints else ()
+        return Problem(given, declared, standardize, *_loss(given, declared), scale, penalty, constraints)
 
-    def changed(self, **changes: Any) -> Problem:
-        """This problem with other parts. Only the new functions are called, and they are called now."""
-        if isinstance(changes.get("penalty"), ByName):
-            changes["penalty"] = changes["penalty"].on(self.data.labels)
-        kept = {part: declared for part, declared in self.declared.items() if part not in changes}
-        problem = replace(self, **changes, declared=kept)
-        if problem.elastic is None:  # the lasso's family cannot change, so it is declared when needed
-            _ = problem.trees, problem.squared or problem.loss_tree
-        return problem
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Problem.of, (self.given, self.declared, self.standardize)
+
+    def changed(self, data: Data | None = None, standardize: bool | None = None, **functions: Any) -> Problem:
+        """This problem with other parts. Only the new `functions` are called, and they are called now."""
+        given = data or self.given
+        standardize = self.standardize if standardize is None else standardize
+        return Problem.of(given, self.declared.changed(given, **functions), standardize)
 
     def on_rows(self, rows: Array) -> Problem:
         """The problem on some rows, which may repeat. Each takes its whole term of the loss along."""
-        declared = {part: declared for part, declared in self.declared.items() if part != "loss"}
-        if not self.squared:
-            w = self.data.rows.weights
-            observed = rows if w is None else (np.cumsum(w > 0) - 1)[rows[w[rows] > 0]]
-            declared["loss"] = on_rows(self.declaration("loss"), observed)
-        return replace(self, data=self.data.subset(rows), declared=declared)
+        return Problem.of(self.given.subset(rows), self.declared.on_rows(rows), self.standardize)
 
-    def declaration(self, part: str) -> Declaration:
-        if part not in self.declared:
-            if part == "loss":
-                self.declared[part] = declaration.of_loss(self.loss, self.data.observed[0])
-            else:
-                take = declaration.of_penalty if part == "penalty" else declaration.of_constraints
-                self.declared[part] = take(getattr(self, part), self.data.p, self.data.labels)
-        return self.declared[part]
-
-    @cached_property
-    def cache(self) -> dict[Any, Any]:
-        """What routes have worked out about this problem."""
-        return {}
-
-    @cached_property
-    def scale(self) -> Array:
-        return inputs.frozen(self.data.deviations if self.standardize else np.ones(self.data.p))
-
-    @property
-    def squared(self) -> bool:
-        return self.loss is losses.squared
-
-    @property
-    def smooth(self) -> bool:
-        return self.squared or isinstance(self.loss, Smooth)
-
-    @cached_property
-    def elastic(self) -> Elastic | None:
-        """The weights of P, where this is least squares, ridge, a lasso or an elastic net."""
-        P, zero = self.penalty, np.zeros(self.data.p)
-        if not self.squared or self.constraints not in (None, nonnegative):
-            return None
-        if P is None:
-            return Elastic(zero, zero, self.constraints is not None)
-        if not isinstance(P, Separable):
-            return None
-        v, u = (1.0 if w is None else inputs.vector(w, "penalty_weights", len(zero)) for w in (P.v, P.u))
-        l1, l2 = float(P.r) * v * self.scale, float(1 - P.r) * u * self.scale**2
-        return Elastic(l1, l2, self.constraints is not None)
-
-    def declare_penalty(self, beta: Any) -> Any:
-        if self.penalty is None:
-            return cp.Constant(0.0)
-        return self.declaration("penalty").at(cp.multiply(self.scale, beta) if self.standardize else beta)[0]
-
-    def declare_constraints(self, beta: Any) -> list[Any]:
-        return [] if self.constraints is None else self.declaration("constraints").at(beta)
-
-    def declare_loss(self, eta: Any) -> Any:
-        """sum_i w_i loss(eta_i, y_i) over the rows of positive weight."""
-        (terms,), w = self.declaration("loss").at(eta), self.data.observed[1]
-        unit = bool((w == 1).all())
-        if self.loss is losses.square_root and not unit:
-            return cp.norm2(cp.multiply(np.sqrt(w), terms.args[0]))
-        if terms.shape != w.shape and (terms.size != 1 or not unit):
-            rule = "one entry a row" + (", or a scalar" if unit else " when there are weights")
-            raise InputError(f"The loss must have {rule}; its shape is {terms.shape}.")
-        return cp.sum(terms) if unit else w @ terms
+    def restricted(self, *rules: Constraint) -> Problem:
+        """The loss alone, with `rules` in the penalty's place."""
+        declared = self.declared._replace(penalty=None)
+        return replace(self, declared=declared, penalty=None, confines=rules)
 
     def declare(self, strength: Strength) -> cp.Problem:
         """The definition: the problem as a person would write it."""
-        beta = cp.Variable(self.data.p, name="beta")
-        if self.data.kept is None:
-            loss = cp.sum_squares(self.data.target - self.data.design.dense() @ beta)
-        else:
-            X, _, w = self.data.rows
-            eta = (X if w is None else X[w > 0]) @ beta
-            eta = eta + cp.Variable(name="intercept") if self.data.intercept else eta
-            loss = self.declare_loss(eta)
-        P, constraints = self.declare_penalty(beta), self.declare_constraints(beta)
-        if strength.ball:
-            return cp.Problem(cp.Minimize(loss), [P <= strength.value, *constraints])
-        return cp.Problem(cp.Minimize(loss + strength.value * P), constraints)
+        return self.declared.problem(self.given, self.scale if self.standardize else None, strength)
+
+    @cached_property
+    def cache(self) -> dict[Any, Any]:
+        """What routes have worked out about this problem. The checker never reads it."""
+        return {}
+
+    @cached_property
+    def predictor(self) -> Predictor:
+        data = self.data
+        return Predictor(data.design, None if self.squared else np.sqrt(data.observed[1]), data.intercept)
+
+    @cached_property
+    def unpenalised(self) -> Problem:
+        """At lam = 0 all that is left of the penalty is where it is defined."""
+        return self if self.penalty is None else self.restricted(*self.penalty.domain)
+
+    @cached_property
+    def loss_squared(self) -> Problem | None:
+        """The problem with the square of this loss, where that is least squares. Its y is less the origin."""
+        if self.smooth or not self.loss.is_strictly_convex or self.loss.constant:
+            return None
+        (norm,) = self.loss.terms
+        squares = Composite(Square(np.full(self.data.n, norm.function.weights[0] ** 2)), norm.argument)
+        if (data := _as_least_squares(self.given, replace(self.loss, others=(squares,)))) is None:
+            return None
+        declared = self.declared._replace(loss=None)
+        return Problem(
+            data,
+            declared,
+            self.standardize,
+            *_loss(data, declared),
+            self.scale,
+            self.penalty,
+            self.constraints,
+            self.confines,
+        )
+
+    @cached_property
+    def allows_zero(self) -> bool:
+        """Whether beta = 0 meets the constraints."""
+        values = [(rule.value(np.zeros(self.data.p)), rule.equality) for rule in self.constraints]
+        return all(np.all(value == 0 if equality else value <= 0) for value, equality in values)
+
+    @property
+    def rules(self) -> tuple[Constraint, ...]:
+        return self.constraints + self.confines
+
+    @cached_property
+    def typical_eta(self) -> float:
+        """The typical size of an entry of the predictor, which for squared loss holds the weights."""
+        return self.spread * (self.data.total / len(self.data.target)) ** 0.5 if self.squared else self.spread
+
+    @cached_property
+    def declared_loss(self) -> Any:
+        """The weighted loss as the user wrote it, on the rows of positive weight."""
+        return self.declared.total_loss(self.given)[0]
 
     @cached_property
     def trees(self) -> Trees:
         beta = cp.Variable(self.data.p, name="beta")
-        return Trees(beta, self.declare_penalty(beta), self.declare_constraints(beta))
+        return Trees(beta, *self.declared.at(beta, self.scale if self.standardize else None))
+
+    # What the problem offers. Tools ask for these, and never for a method's name.
+
+    @property
+    def smooth(self) -> bool:
+        """Whether the loss has a gradient and a Hessian everywhere."""
+        return self.loss.has_curvature
 
     @cached_property
-    def declared_loss(self) -> Any:
-        """The weighted loss as the user wrote it."""
-        return self.declare_loss(self.declaration("loss").variable)
+    def nonneg(self) -> bool:
+        """Whether the constraints say beta >= 0 and no more."""
+        if len(self.constraints) != 1 or not isinstance(rule := self.constraints[0], LinearConstraint):
+            return False
+        A, b = rule.argument.A, rule.argument.b
+        in_order = rule.argument.reads_one_entry_a_row and np.array_equal(A.indices, np.arange(self.data.p))
+        return bool(in_order and not rule.equality and (A.data == -1).all() and not np.any(b))
 
     @cached_property
-    def loss_tree(self) -> LossTree:
-        eta, total = self.declaration("loss").variable, self.declared_loss
-        # Any origin gives the same problem. The median of the places where the terms bend keeps it accurate.
-        bends = np.zeros(1) if self.smooth else _bends(total, eta.size)
-        origin = float(np.median(bends)) if self.data.intercept else 0.0
-        distances = np.abs(bends - origin)
-        spread = float(np.median(distances[distances > 0])) if distances.any() else 1.0
-        return LossTree(eta, affine.translated(total, eta, origin) if origin else total, origin, spread)
+    def separable(self) -> Elastic | None:
+        """The weights of P, where it is  sum l1_j |b_j| + l2_j b_j^2  and the only constraint is beta >= 0."""
+        if self.confines or (self.constraints and not self.nonneg):
+            return None
+        if (P := self.penalty) is None:
+            return Elastic(np.zeros(self.data.p), np.zeros(self.data.p), self.nonneg)
+        low, high, l2 = P.separable
+        return None if P.others or P.constant or (low != -high).any() else Elastic(high, l2, self.nonneg)
+
+    @cached_property
+    def as_ridge(self) -> Elastic | None:
+        """Those weights, where the fit is a ridge fit on its active columns, and so has a hat matrix."""
+        return self.separable if self.squared else None
+
+    @cached_property
+    def has_knots(self) -> bool:
+        """Whether the path is known to be piecewise linear in lam."""
+        return self.as_ridge is not None and bool(self.as_ridge.l1.any()) and not self.as_ridge.l2.any()
+
+    @property
+    def is_rational(self) -> bool:
+        """Whether exact arithmetic can solve it."""
+        return self.as_ridge is not None and self.data.kept is not None
 
     @cached_property
     def mean(self) -> Callable[[Array], Array] | None:
         """The inverse link, where the loss shows one."""
-        if isinstance(self.loss, Smooth):
-            return self.loss.mean
-        if self.squared or properties.is_function_of_residual(self.declaration("loss").trees[0], self.data.observed[0]):
+        if self.declared.loss is None:
             return np.asarray
-        return None
+        return links.inverse_link(self.declared_loss, self.given.observed[0])
 
-    @cached_property
-    def can_fade(self) -> dict[str, bool]:
-        """Whether the loss, and the penalty, might fall for ever toward a bound."""
-        loss = not self.squared and properties.can_fade(self.loss_tree.total, self.data.n)
-        return {"loss": loss, "penalty": properties.can_fade(self.trees.penalty, self.data.p)}
-
-    @property
-    def origin(self) -> Mean:
-        """What a fit's `level`, its value at the column means, is measured from."""
-        return self.data.y_mean if self.squared else Mean(self.loss_tree.origin, 0.0)
+    # Values at a point.
 
     def intercept_of(self, coefs: Array, levels: Any) -> Any:
         return self.origin.value + levels - coefs @ self.data.x_mean.value
 
-    def penalty_at(self, coef: Array) -> float:
-        if self.elastic:
-            return float(self.elastic.value(coef))
-        return float(expressions.evaluate(self.trees.penalty, coef))
+    def penalty_at(self, coefs: Array) -> Any:
+        value = np.zeros(coefs.shape[:-1]) if self.penalty is None else self.penalty.value(coefs)
+        return value if value.ndim else float(value)
+
+    def relative(self, change: Array, coef: Array) -> float:
+        """The size of a change in the coefficients, next to y or to the largest term of the fit."""
+        fit = max(self.spread * self.data.total**0.5, np.abs(coef * self.data.norms).max())
+        return max(float(np.abs(change * self.data.lengths).max() / fit), inputs.EPS / 2)
 
     def eta(self, coef: Array, level: float) -> Array:
-        """The linear predictor, less the loss's origin."""
-        return self.data.design.predict(coef) / np.sqrt(self.data.observed[1]) + level
+        """The linear predictor on the rows of positive weight, less the origin."""
+        fit = self.data.design.predict_sparsely(coef)
+        return (fit if self.data.rows.weights is None else fit / np.sqrt(self.data.observed[1])) + level
 
     def loss_at(self, coef: Array, level: float) -> float:
         if not self.squared:
-            return float(expressions.evaluate(self.loss_tree.total, self.eta(coef, level)))
-        used = np.flatnonzero(coef)
-        residual = self.data.target - self.data.design.take(used).predict(coef[used])
+            with np.errstate(over="ignore"):
+                return float(self.loss.value(self.eta(coef, level)))
+        residual = self.data.target - self.data.design.predict_sparsely(coef)
         return float(residual @ residual + self.data.total * level**2)
 
 
-def _bends(loss: Any, n: int) -> Array:
-    """The values of eta at which the affine arguments of the loss's atoms are zero."""
-    found = [np.zeros(0)]
-    for _, atom in affine.summands(loss, n)[0]:
-        for part in affine.affine_parts(atom):
-            A, b = affine.affine(part, n)
-            slopes = A @ np.ones(n)
-            found.append(-b[slopes != 0] / slopes[slopes != 0])
-    bends = np.concatenate(found)
-    return bends if len(bends) else np.zeros(1)
+def _loss(given: Data, declared: Declarations) -> tuple[Data, bool, Sum, Mean, float]:
+    """(data, squared, loss, origin, spread): the loss as terms, in a variable that is centred."""
+    if declared.loss is None:
+        return _squared_loss(given)
+    tree, eta = declared.total_loss(given)
+    loss = recognise(tree, eta)
+    if (data := _as_least_squares(given, loss)) is not None:
+        return _squared_loss(data)
+    # Any origin gives the same problem. The median of the places where terms bend keeps it accurate.
+    bends = links.bends(tree, eta.size)
+    origin = float(np.median(bends)) if given.intercept else 0.0
+    distances = np.abs(bends - origin)
+    spread = float(np.median(distances[distances > 0])) if distances.any() else 1.0
+    centred = recognise(affine.translated(tree, eta, origin), eta) if origin else loss
+    return given, False, centred, Mean(origin, 0.0), spread
+
+
+def _squared_loss(data: Data) -> tuple[Data, bool, Sum, Mean, float]:
+    zero = np.zeros(len(data.target))
+    loss = Sum(Separable(zero, zero, zero), (Composite(Square(zero + 1), Map(None, -data.target)),))
+    return data, True, loss, data.y_mean, data.length / data.total**0.5 or 1.0
+
+
+def _as_least_squares(given: Data, loss: Sum) -> Data | None:
+    """The data for which the loss is the plain RSS, if it is  sum_i w_i (eta_i - y_i)^2  for some w and y."""
+    term = loss.terms[0] if len(loss.terms) == 1 else None
+    if not isinstance(term, Composite) or not isinstance(term.function, Square) or loss.constant:
+        return None
+    A, b = term.argument.matrix(given.n), term.argument(np.zeros(given.n))
+    if not term.argument.reads_one_entry_a_row or not np.array_equal(A.indices, np.arange(given.n)):
+        return None
+    targets, weights = -b / A.data + 0.0, term.function.weights * A.data**2
+    if all(map(np.array_equal, (targets, weights), given.observed)):
+        return given
+    X, y, w = given.rows
+    used = slice(None) if w is None else w > 0
+    y, w = y.copy(), np.zeros(len(y))
+    y[used], w[used] = targets, weights
+    return replace(prepare(X, y, w, given.intercept, given.labels), unrounded=(given.unrounded[0], None, None))

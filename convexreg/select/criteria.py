@@ -67,7 +67,7 @@ def grid_of(model: Model, lams: Any, ts: Any, s: Any) -> tuple[str, Array]:
     if model.penalty is None:
         raise InputError("This model has no penalty, so there is no strength to choose.")
     if lams is ts is s is None:
-        return "lam", paths.default_lams(model)
+        return "lam", model.default_lams
     name, values = inputs.one_of(lams=lams, ts=ts, s=s)
     return name.removesuffix("s") or "s", np.atleast_1d(inputs.floats(values, name))
 
@@ -82,7 +82,7 @@ def as_ridge(problem: Problem, coef: Array, lam: float, frozen: bool = True) -> 
     D = lam (l1 / 2|b| + l2) on the non-zero coefficients. Unless `frozen`, the l1 term is left
     out, which gives the derivative of the fit in y.
     """
-    if (P := problem.elastic) is None:
+    if (P := problem.as_ridge) is None:
         raise InputError(
             "This needs least squares, ridge, the lasso or the elastic net, with squared loss. "
             "Cross-validation and the bootstrap take any model."

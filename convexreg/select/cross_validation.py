@@ -48,7 +48,7 @@ def _splits(model: Model, folds: Any, seed: int) -> list[tuple[Array, Array]]:
     elif np.ndim(folds) != 1 or len(folds) != n:
         raise InputError(f"folds must be a whole number, a splitter, or one label for each of the {n} rows.")
     else:
-        if (index := model.problem.data.index) is not None:
+        if (index := model.problem.given.index) is not None:
             inputs.require_same_row_order(X=index.to_series(), folds=folds)
         labels = np.unique(np.asarray(folds), return_inverse=True)[1]
     return [(np.flatnonzero(labels != k), np.flatnonzero(labels == k)) for k in range(labels.max() + 1)]
@@ -56,11 +56,11 @@ def _splits(model: Model, folds: Any, seed: int) -> list[tuple[Array, Array]]:
 
 def _fold(model: Model, parameter: str, grid: Array, split: tuple[Array, Array]) -> tuple[Array, float]:
     """The mean held-out loss at each grid value, and the weight held out."""
-    data, root = model.problem.data, model.loss is losses.square_root
+    data, root = model.problem.given, model.loss is losses.square_root
     if model.weights is not None and not model.weights[split[1]].any():
         raise InputError("A fold holds only rows of zero weight.")
     trained = Model.of(model.problem.on_rows(split[0]))
-    share = trained.problem.data.total / data.total
+    share = trained.problem.given.total / data.total
     path = path_on(trained, parameter, grid * share ** (0.5 if root else 1) if parameter == "lam" else grid)
     held = model.problem.on_rows(split[1])
     # Carry each fit's level over to the held-out rows' own means.
@@ -78,7 +78,7 @@ def _fold(model: Model, parameter: str, grid: Array, split: tuple[Array, Array])
         totals = np.einsum("ij,ij->i", residuals, residuals) + held.data.total * levels**2
     else:
         totals = np.array([held.loss_at(*point) for point in zip(path.coefs, levels, strict=True)]) ** (1 + root)
-    return totals / held.data.total, held.data.total
+    return totals / held.given.total, held.given.total
 
 
 def cv(
@@ -100,9 +100,9 @@ def cv(
     splits = _splits(model, folds, seed)
     if len(splits) < 2:
         raise InputError("Cross-validation needs at least two folds.")
-    if not model.problem.smooth and model.loss is not losses.square_root:
-        if model.problem.declaration("loss").trees[0].size == 1:
-            raise InputError("Cross-validation needs a loss with one entry a row.")
+    declared = model.problem.declared.loss
+    if declared and declared.trees[0].size == 1 and model.loss is not losses.square_root:
+        raise InputError("Cross-validation needs a loss with one entry a row.")
     parameter, grid = grid_of(model, lams, ts, s)
     scores, weights = map(
         np.array, zip(*spread(partial(_fold, model, parameter, grid), splits, n_jobs, "folds"), strict=True)

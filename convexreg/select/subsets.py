@@ -14,10 +14,10 @@ from convexreg.errors import InputError, TooLargeError
 from convexreg.inputs import Array
 from convexreg.model.fit import Fit
 from convexreg.model.model import Model
-from convexreg.problem.records import Candidate
-from convexreg.problem.structure import ZeroAt
+from convexreg.penalties import ZeroAt
+from convexreg.problem.solution import UNPENALISED, Solution
 from convexreg.report import Report, Table
-from convexreg.routes import table as routing
+from convexreg.routes import given
 from convexreg.select.criteria import gcv_score
 
 MAX_COLUMNS = 40
@@ -62,10 +62,10 @@ class Subsets(Report):
         if size == data.p:
             return plain.solve()
         if size:
-            coef[columns] = Model.of(plain.problem.changed(data=data.narrowed(columns))).solve().coef
+            coef[columns] = Model.of(plain.problem.changed(data=plain.problem.given.narrowed(columns))).solve().coef
         model = plain.replace(constraints=ZeroAt(np.setdiff1d(np.arange(data.p), columns)))
-        answer = routing.choose(model.problem, routing.UNPENALISED, [Candidate(coef, 0.0, "reference")])
-        return model.accept(answer, routing.UNPENALISED)
+        answer = given.judged(model.problem, UNPENALISED, Solution(coef, route="reference"))
+        return model.accept(answer, UNPENALISED)
 
     def _parts(self) -> Iterator[str | Table]:
         if self.trace:
@@ -79,7 +79,7 @@ class Subsets(Report):
 def _prepared(model: Model, keep: Any) -> tuple[Array, Array, list[int]]:
     """X at unit column length, y, and the columns that must stay."""
     problem, names = model.problem, model.names
-    if not problem.squared or problem.constraints is not None:
+    if not problem.squared or problem.constraints:
         raise InputError("Subset selection needs squared loss and no constraints.")
     kept = [keep] if isinstance(keep, str) else list(keep)
     if unknown := [k for k in kept if k not in names and k not in range(len(names))]:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from fractions import Fraction
 from typing import Any, NamedTuple
 
 import cvxpy as cp
@@ -42,6 +44,14 @@ def selection(columns: Array, size: int, factors: Array | float = 1.0) -> Any:
     """The matrix of  x -> factors * x[columns]."""
     rows = len(columns)
     return sp.csr_array((np.ones(rows) * factors, columns, np.arange(rows + 1)), shape=(rows, size))
+
+
+def pruned(A: Any) -> Any:
+    """A copy by rows, with each entry stored once and no stored zeros."""
+    A = sp.csr_array(A, copy=True)
+    A.sum_duplicates()
+    A.eliminate_zeros()
+    return A
 
 
 def is_linear_atom(node: Any) -> bool:
@@ -144,6 +154,29 @@ def affine(node: Any, size: int) -> Affine:
         term = J if inner is None else J @ inner.A
         A, b = term if A is None else A + term, b if inner is None else b + J @ inner.b
     return Affine(A, b)
+
+
+class Ratio(cp.Constant):
+    """A constant that also knows its exact value."""
+
+    def __init__(self, exact: Fraction) -> None:
+        super().__init__(float(exact))
+        self.exact = exact
+
+
+def multiples(expr: Any, factor: Fraction = Fraction(1)) -> Iterator[tuple[Fraction, Any]]:
+    """A scalar expression as a sum of positive multiples of subtrees, with each factor exact."""
+    if isinstance(expr, AddExpression) and expr.size == 1:
+        for arg in expr.args:
+            yield from multiples(arg, factor)
+        return
+    if isinstance(expr, cp.multiply | DivExpression) and expr.size == 1 and not expr.is_constant():
+        constant, inner = sorted(expr.args, key=lambda arg: not arg.is_constant())
+        k = constant.exact if isinstance(constant, Ratio) else Fraction(flat(constant)[0])
+        if k > 0:
+            yield from multiples(inner, factor * k if isinstance(expr, cp.multiply) else factor / k)
+            return
+    yield factor, expr
 
 
 def summands(expr: Any, size: int) -> tuple[list[Summand], Array, float]:

@@ -14,6 +14,8 @@ from cvxpy.atoms.elementwise.power import Power
 
 from convexreg.inputs import Array
 
+CLEAR_OF_ROUNDING = 1e-12  # an argument under this share of its usual size is a zero
+
 
 def evaluate(expr: Any, point: Array, visit: Callable[[Any, list[Any]], None] | None = None) -> Any:
     """The value of an expression in one variable, at `point`."""
@@ -67,47 +69,51 @@ def nodes(expr: Any) -> Iterator[Any]:
         yield from nodes(arg)
 
 
-def curved_atoms(expr: Any, *points: Array, typical: bool = False) -> dict[int, tuple[float, float]]:
-    """id -> (k, d) for each atom with f(k a) = k^d f(a), d not 1, whose argument has size k.
+def is_curved(atom: Any) -> bool:
+    """Whether cvxpy's cones for this atom hold the constant 1, and so suit only arguments near 1."""
+    curved = isinstance(atom, Power | HuberAtom | cp.quad_over_lin | cp.QuadForm)
+    return curved and not atom.args[0].is_constant() and all(arg.is_constant() for arg in atom.args[1:])
 
-    cvxpy's cones for these atoms hold the constant 1, and suit arguments near 1 only.
-    k is taken at the first of `points` where the argument stands clear of rounding.
-    With `typical`, an outlier does not set the size of the other entries.
+
+def argument_sizes(expr: Any, *points: Array, typical: bool = False) -> dict[int, float]:
+    """id -> the size of its argument, for each curved atom.
+
+    It is taken at the first of `points` where the argument stands clear of rounding. With `typical`,
+    an outlier does not set the size of the other entries.
     """
-    found: dict[int, tuple[float, float]] = {}
+    found: dict[int, float] = {}
 
-    def visit(node: Any, values: list[Any]) -> None:
-        if isinstance(node, _CURVED) and all(arg.is_constant() for arg in node.args[1:]):
-            size, before = float(np.max(np.abs(values[0]))), found.get(id(node), (0.0, 0.0))[0]
-            if typical and size > 0:
-                entries = np.abs(dense(values[0]))
-                size = min(size, 4 * float(np.median(entries[entries > 0])))
-            size = size or (0.0 if before else float(np.abs(point).max()))
-            if isinstance(node, HuberAtom):  # only the quadratic part has such a cone
-                size = min(size, float(dense(node.M.value)))
-            if 1e-12 * before < size < math.inf and not node.args[0].is_constant():
-                found[id(node)] = size, float(node.p.value) if isinstance(node, Power) else 2.0
+    def visit(atom: Any, values: list[Any]) -> None:
+        if not is_curved(atom):
+            return
+        entries, fallback = np.abs(dense(values[0])), found.get(id(atom), 0.0)
+        size = float(entries.max())
+        if typical and size > 0:
+            size = min(size, 4 * float(np.median(entries[entries > 0])))
+        if size == 0 and fallback == 0:
+            size = float(np.abs(point).max())
+        if isinstance(atom, HuberAtom):  # only the quadratic part has such a cone
+            size = min(size, float(dense(atom.M.value)))
+        if CLEAR_OF_ROUNDING * fallback < size < math.inf:
+            found[id(atom)] = size
 
     for point in reversed(points):
         evaluate(expr, point, visit)
     return found
 
 
-_CURVED: Any = (Power, HuberAtom, cp.quad_over_lin, cp.QuadForm)
+def balanced(expr: Any, sizes: dict[int, float]) -> Any:
+    """The same function, with each curved atom f of degree d written k^d f(a / k), for its k in `sizes`."""
 
+    def balance(atom: Any, args: list[Any]) -> Any:
+        if (k := sizes.get(id(atom), 1.0)) == 1:
+            return atom.copy(args)
+        if isinstance(atom, HuberAtom):
+            return k**2 * cp.huber(args[0] / k, dense(atom.M.value) / k)
+        degree = float(dense(atom.p.value)) if isinstance(atom, Power) else 2.0
+        return k**degree * atom.copy([args[0] / k, *args[1:]])
 
-def balanced(expr: Any, atoms: dict[int, tuple[float, float]]) -> Any:
-    """The same function, with each of `atoms` written k^d f(a / k)."""
-    if not atoms or not expr.args:
-        return expr
-    args = [balanced(arg, atoms) for arg in expr.args]
-    if id(expr) not in atoms:
-        return expr if all(a is b for a, b in zip(args, expr.args, strict=True)) else expr.copy(args)
-    k, degree = atoms[id(expr)]
-    k = 2.0 ** round(math.log2(k))
-    if isinstance(expr, HuberAtom):
-        return k**2 * cp.huber(args[0] / k, dense(expr.M.value) / k)
-    return k**degree * expr.copy([args[0] / k, *args[1:]])
+    return rebuilt(expr, lambda leaf: leaf, balance) if sizes else expr
 
 
 def sharpened(expr: Any) -> Any:

@@ -10,8 +10,8 @@ from cvxpy.atoms.elementwise.huber import HuberAtom
 from cvxpy.atoms.elementwise.power import Power
 from cvxpy.utilities.power_tools import is_power2
 
-from convexreg.inputs import EPS, Array
-from convexreg.trees.affine import affine, affine_parts, is_affine_map, is_linear_atom, jacobians
+from convexreg.inputs import Array
+from convexreg.trees.affine import affine, is_affine_map, is_linear_atom, jacobians
 from convexreg.trees.expressions import dense, evaluate, nodes, numeric
 
 # f(k a) = k f(a) for k > 0.
@@ -24,12 +24,6 @@ ANALYTIC: Any = (
     *(cp.exp, cp.logistic, cp.log_sum_exp, cp.log, cp.entr, cp.kl_div, cp.rel_entr, cp.xexp),
     *(Power, cp.quad_over_lin, cp.QuadForm),
 )
-
-
-def is_function_of_residual(loss: Any, y: Array) -> bool:
-    """Whether every affine part of the loss is A (eta - y) for some matrix A."""
-    maps = [affine(part, len(y)) for part in affine_parts(loss)]
-    return all((np.abs(A @ y + b) <= 4 * EPS * np.abs(b)).all() for A, b in maps)
 
 
 def degree(expr: Any) -> float | None:

@@ -72,7 +72,7 @@ def regimes(model: Model, form: str, rng: np.random.Generator) -> list[tuple[str
     """Strengths to try: both ends, beyond them, each knot, and each stretch between knots."""
     if model.penalty is None:
         return [("no penalty", 0.0)]
-    P, unique = model.problem.elastic, np.linalg.matrix_rank(model.X) == model.X.shape[1]
+    P, unique = model.problem.as_ridge, np.linalg.matrix_rank(model.X) == model.X.shape[1]
     if P and P.l1.any() and not P.l2.any():
         path = model.path()
         marks = path.lams[::-1] if form == "lam" else path.ts

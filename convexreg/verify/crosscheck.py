@@ -14,8 +14,7 @@ from typing import Any, NamedTuple
 import cvxpy as cp
 import numpy as np
 
-from convexreg import closed_form, duals, exact
-from convexreg.certify.descent import ROUNDING
+from convexreg import closed_form, duals
 from convexreg.cones.backends import CannotTake
 from convexreg.cones.canonical import LOCK
 from convexreg.duals import orthogonal_scale
@@ -23,9 +22,10 @@ from convexreg.errors import CertificationError
 from convexreg.inputs import Array
 from convexreg.model.fit import Fit
 from convexreg.model.model import Model
-from convexreg.problem.records import Candidate, Strength
+from convexreg.problem.solution import Solution, Strength
 from convexreg.report import Report, Table
-from convexreg.routes import table as routing
+from convexreg.rounding import ROUNDING
+from convexreg.routes import given, table
 
 AGREEMENT = 1e-8
 AS_DECLARED = "declared, raw"
@@ -102,14 +102,14 @@ def crosscheck(model: Model, *, lam: Any = None, t: Any = None, s: Any = None) -
     best = model.solve(lam=lam, t=t, s=s)
     solve = partial(model.solve, lam=lam, t=t, s=s)
     plans: dict[str, Callable[[], Fit]] = {}
-    if model.problem.elastic:
+    if model.problem.as_ridge:
         plans["reference"] = partial(solve, solver="reference")
         small = len(best.active) <= 60 and model.problem.data.n * model.problem.data.p <= 200_000
-        if small and exact.applies(model):
+        if small and model.problem.is_rational:
             plans["exact"] = partial(solve, solver="exact")
         for name, formula in _closed_forms(model, strength).items():
             plans[name] = partial(_certified, model, strength, formula, name)
-    for name in ("CLARABEL", "OSQP", "ECOS" if "ECOS" in routing.installed() else "SCS"):
+    for name in ("CLARABEL", "OSQP", "ECOS" if "ECOS" in table.installed() else "SCS"):
         plans[f"{name}, refined"] = partial(solve, solver=name)
         plans[f"{name}, raw"] = partial(solve, solver=name, refine=False)
     plans[AS_DECLARED] = partial(_as_declared, best)
@@ -142,9 +142,9 @@ def _as_declared(best: Fit) -> Fit:
     values = {variable.name(): variable.value for variable in declared.variables()}
     if any(value is None or not np.isfinite(value).all() for value in values.values()):
         raise CannotTake(f"Clarabel gave no answer to the unscaled problem ({declared.status or 'it failed'}).")
-    given = duals.candidate(model, values["beta"], values.get("intercept"))
+    point = duals.candidate(model, values["beta"], values.get("intercept"))
     lam = float(np.ravel(declared.constraints[0].dual_value)[0]) if strength.ball else strength.value
-    answer = routing.choose(model.problem, strength, [given._replace(lam=max(lam, 0.0), route=AS_DECLARED)])
+    answer = given.judged(model.problem, strength, point._replace(route=AS_DECLARED), max(lam, 0.0))
     return model.accept(answer, strength, strict=False)
 
 
@@ -193,13 +193,13 @@ def _difference(fit: Fit, best: Fit) -> float:
 
 
 def _certified(model: Model, strength: Strength, formula: Callable[[], Array], name: str) -> Fit:
-    candidate = Candidate(formula() / model.problem.scale, None, name)
-    return model.accept(routing.choose(model.problem, strength, [candidate]), strength, strict=False)
+    point = Solution(formula() / model.problem.scale, route=name)
+    return model.accept(given.judged(model.problem, strength, point), strength, strict=False)
 
 
 def _closed_forms(model: Model, strength: Strength) -> dict[str, Callable[[], Array]]:
     """The formulas whose hypotheses hold, on the columns that the penalty sees."""
-    problem, P, (ball, value) = model.problem, model.problem.elastic, strength
+    problem, P, (ball, value) = model.problem, model.problem.as_ridge, strength
     assert P is not None
     if P.nonneg or problem.data.design.sparse or value == math.inf:
         return {}

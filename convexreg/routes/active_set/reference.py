@@ -9,27 +9,30 @@ import numpy as np
 
 from convexreg.inputs import EPS, Array, require_memory
 from convexreg.problem.data import Data
-from convexreg.problem.records import Candidate
-from convexreg.problem.structure import Elastic
+from convexreg.problem.elastic import Elastic
 from convexreg.routes.active_set.working_set import WorkingSet
 
-NAME = "reference"
+
+class Estimate(NamedTuple):
+    lam: float
+    coef: Array
+    error: float  # how far rounding may have moved the coefficients, relative to |y|
+    tied: bool  # rounding hides which of several answers is the one
 
 
 class Points(NamedTuple):
-    """Candidates along a path, one to a row."""
+    """Estimates along a path, one to a row."""
 
     lams: Array
     coefs: Array
     errors: Array
     tied: Array
 
-    def candidate(self, i: int) -> Candidate:
-        lam, error = float(self.lams[i]), float(self.errors[i])
-        return Candidate(self.coefs[i], lam, NAME, error=error, tied=bool(self.tied[i]))
+    def point(self, i: int) -> Estimate:
+        return Estimate(float(self.lams[i]), self.coefs[i], float(self.errors[i]), bool(self.tied[i]))
 
 
-def floor(data: Data, P: Elastic) -> Candidate:
+def floor(data: Data, P: Elastic) -> Estimate:
     """The fit at t = 0, with lambda_max = max_j |2 x_j'r| / l1_j as its multiplier."""
     coef, error, tied, residual = np.zeros(data.p), 0.0, False, data.target
     if not P.penalised.all():
@@ -42,11 +45,11 @@ def floor(data: Data, P: Elastic) -> Candidate:
     noise = 8 * EPS * data.norms * np.sqrt(data.target @ data.target + (coef * data.norms) @ (coef * data.norms))
     held = P.penalised & (pull > noise)
     if not held.any():  # rounding may hide the pull on a column that is nearly a free one
-        return Candidate(coef, 0.0, NAME, error=error, tied=tied or bool(coef.any()))
+        return Estimate(0.0, coef, error, tied or bool(coef.any()))
     with np.errstate(divide="ignore"):
         lam, blur = ((a[held] / P.l1[held]).max() for a in (pull, noise))
     error = max(error, blur / lam / 8) if lam < np.inf else error
-    return Candidate(coef, float(lam), NAME, error=error, tied=tied)
+    return Estimate(float(lam), coef, error, tied)
 
 
 def _start(data: Data, P: Elastic, many: bool) -> tuple[WorkingSet, float]:
@@ -68,7 +71,7 @@ def at_lams(data: Data, P: Elastic, lams: Array) -> Points:
     return Points(lams, coefs, notes[:, 0], notes[:, 1] > 0)
 
 
-def at_radii(data: Data, P: Elastic, ts: Array) -> Iterator[Candidate]:
+def at_radii(data: Data, P: Elastic, ts: Array) -> Iterator[Estimate]:
     """The fits at rising `ts`. P falls with lam, in straight pieces for the lasso, so Newton's
     method inside a bracket lands on the multiplier in a few steps."""
     zero = floor(data, P)
@@ -104,7 +107,7 @@ def at_radii(data: Data, P: Elastic, ts: Array) -> Iterator[Candidate]:
                 lam = (low + high) / 2 if high < np.inf else 10 * max(lam, top)
         # The multiplier is a gradient, so rounding moves it by a share of lambda_max.
         error = max(notes[0, 0], EPS * top / lam / 100 if lam > 0 and P.l1.any() else 0)
-        yield Candidate(coef, max(float(lam), 0.0), NAME, error=error, tied=bool(notes[0, 1]))
+        yield Estimate(max(float(lam), 0.0), coef, error, bool(notes[0, 1]))
 
 
 def _padded(work: WorkingSet) -> Array:

@@ -6,8 +6,9 @@ import numpy as np
 
 from convexreg.inputs import EPS, Array
 from convexreg.problem.data import Data
-from convexreg.problem.records import Candidate, Strength
-from convexreg.routes.active_set.reference import NAME
+from convexreg.problem.solution import Strength
+from convexreg.rounding import ROUNDING
+from convexreg.routes.active_set.reference import Estimate
 
 
 class Spectrum:
@@ -50,21 +51,8 @@ class Spectrum:
         x[self.free] = self.free_inverse @ (v[self.free] @ self.free_inverse) - self.through @ x[self.held]
         return x
 
-    def multiplier(self, t: float) -> float:
-        """The root of the secular equation sum (d z / (d^2 + lam))^2 = t, or 0 if the ball is slack.
-
-        Newton's method on the inverse square root of that sum rises to the root monotonically.
-        """
-        lam = 0.0
-        for _ in range(200):
-            terms = (self.d * self.z / (self.d**2 + lam)) ** 2
-            if terms.sum() <= t * (1 + 8 * EPS):
-                break
-            lam += terms.sum() * (np.sqrt(terms.sum() / t) - 1) / (terms / (self.d**2 + lam)).sum()
-        return float(lam)
-
-    def solve(self, strength: Strength) -> Candidate:
-        lam = self.multiplier(strength.value) if strength.ball and not self.unpenalised else strength.value
+    def solve(self, strength: Strength) -> Estimate:
+        lam = multiplier(self.d, self.z, strength.value) if strength.ball and not self.unpenalised else strength.value
         reported, lam = (0.0 if strength.ball else lam, 0.0) if self.unpenalised else (None, lam)
         coef = np.zeros(len(self.u))
         coef[self.held] = (self.d * self.z / (self.d**2 + lam)) @ self.Vt / self.root
@@ -81,7 +69,42 @@ class Spectrum:
         error = np.max(np.abs(moved) * np.sqrt(self.norms**2 + lam * self.u)) / (length or 1)
         deficient = lam == 0 and self.rank < len(self.held)
         tied = deficient or np.trace(self.free_inverse @ self.X[:, self.free]) < len(self.free) - 0.5
-        return Candidate(coef, lam if reported is None else reported, NAME, error=error, tied=bool(tied))
+        return Estimate(lam if reported is None else reported, coef, error, bool(tied))
+
+
+class KernelSpectrum:
+    """For a wide, sparse X: the same U and d from the small matrix X diag(u)^-1 X', and no V."""
+
+    def __init__(self, data: Data, u: Array) -> None:
+        self.data, self.unpenalised = data, not u.any()
+        self.u = np.ones(data.p) if self.unpenalised else u
+        values, U = np.linalg.eigh(data.design.kernel(1 / self.u))
+        used = np.flatnonzero(values > len(values) * EPS * values[-1])[::-1]
+        self.U, self.d = U[:, used], np.sqrt(values[used])
+
+    def solve(self, strength: Strength) -> Estimate:
+        design, y = self.data.design, self.data.target
+        lam = multiplier(self.d, y @ self.U, strength.value) if strength.ball else strength.value
+        ridge, dual, coef = 0.0 if self.unpenalised else lam, np.zeros(len(y)), np.zeros(len(self.u))
+        for _ in range(3):  # refinement restores what squaring X lost
+            dual += self.U @ ((y - design.predict(coef) - ridge * dual) @ self.U / (self.d**2 + ridge))
+            before, coef = coef, design.correlate(dual) / self.u
+        error = np.abs((coef - before) * self.data.norms).max() / (self.data.length or 1)
+        return Estimate(ridge if strength.ball else lam, coef, error, False)
+
+
+def multiplier(d: Array, z: Array, t: float) -> float:
+    """The root of the secular equation sum (d z / (d^2 + lam))^2 = t, or 0 if the ball is slack.
+
+    Newton's method on the inverse square root of that sum rises to the root monotonically.
+    """
+    lam = 0.0
+    for _ in range(200):
+        terms = (d * z / (d**2 + lam)) ** 2
+        if terms.sum() <= t * (1 + ROUNDING):
+            break
+        lam += terms.sum() * (np.sqrt(terms.sum() / t) - 1) / (terms / (d**2 + lam)).sum()
+    return float(lam)
 
 
 def _pseudoinverse(X: Array, norms: Array) -> Array:

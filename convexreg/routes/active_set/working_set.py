@@ -8,7 +8,7 @@ from scipy.linalg.lapack import dpotrf
 from convexreg.inputs import EPS, Array, require_memory
 from convexreg.problem.data import Data
 from convexreg.problem.design import Design
-from convexreg.problem.structure import Elastic
+from convexreg.problem.elastic import Elastic
 
 SPAN = 0.7  # lam falls by at most this factor between two checks of all columns
 

@@ -4,19 +4,18 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from functools import cached_property
+from typing import NamedTuple
 
-import cvxpy as cp
 import numpy as np
 
-from convexreg.cones import newton as refine
-from convexreg.cones.canonical import canonical
+from convexreg.cones import newton
 from convexreg.cones.program import Block, Point, Program, stack
 from convexreg.inputs import Array
 from convexreg.problem.problem import Problem
-from convexreg.problem.records import Strength
+from convexreg.problem.solution import UNPENALISED, Strength, Witness
 from convexreg.routes.conic import loss_blocks
-from convexreg.trees import expressions
+from convexreg.routes.conic.blocks import Compiled, Compiler
 
 
 def pattern(size: Array) -> Array:
@@ -36,79 +35,52 @@ def sizes(problem: Problem, cap: float = math.inf, coef: Array | None = None) ->
     return np.exp2(np.round(np.log2(size)))
 
 
-def compiled(problem: Problem, part: str, *points: Array) -> Block:
-    """The "penalty", the "ball" or the "constraints" as a block that is balanced near `points`."""
-    beta, P, constraints = problem.trees
-    if part == "constraints":
-        roots = [side for constraint in constraints for side in constraint.args]
-    else:
-        roots = [P]
-    if (part, "curved") not in problem.cache:  # a quadratic objective needs no cones
-        curved = any(expressions.curved_atoms(root, pattern(np.ones(beta.size))) for root in roots)
-        problem.cache[part, "curved"] = curved and not (part == "penalty" and P.is_qpwa())
-    atoms: dict[int, tuple[float, float]] = {}
-    for root in roots if problem.cache[part, "curved"] else []:
-        atoms |= expressions.curved_atoms(root, *points)
-    for known, block in problem.cache.get(part, []):
-        if known.keys() == atoms.keys() and all(1 / 6 < known[a][0] / atoms[a][0] < 6 for a in atoms):
-            return block
-    objective: Any = cp.Constant(0.0)
-    if part == "constraints":
-        bounded = [c.copy([expressions.balanced(side, atoms) for side in c.args]) for c in constraints]
-    elif part == "ball":
-        bounded = [expressions.balanced(P, atoms) <= 0]
-    else:
-        objective, bounded = expressions.balanced(P, atoms), []
-    block = canonical(beta, beta.size + 1, objective, bounded)
-    problem.cache[part] = [(atoms, block), *problem.cache.get(part, [])[:7]]
-    return block
+def even_sizes(problem: Problem) -> Array:
+    """Sizes that are all equal in the penalty's units: those of the longest column."""
+    return sizes(problem, (loss_blocks.units(problem).size[:-1] * problem.scale).min())
 
 
-class Lowest(NamedTuple):
-    """The least P under the constraints (-inf if there is none), and the block of its minimisers."""
-
-    value: float
-    minimisers: Block | None
+def compiler(problem: Problem, part: str) -> Compiler:
+    """For the "penalty", the "rules" or "nothing", in the variables (beta, level)."""
+    if (part, "compiler") not in problem.cache:
+        terms = (
+            problem.rules if part == "rules" else problem.penalty.terms if part == "penalty" and problem.penalty else ()
+        )
+        problem.cache[part, "compiler"] = Compiler(terms, problem.data.p, more=1)
+    return problem.cache[part, "compiler"]
 
 
 @dataclass(frozen=True, eq=False)
 class Frame:
-    """The blocks [penalty, constraints, loss], in that order. lam = inf keeps P at its least."""
+    """The blocks [penalty, constraints, loss], in that order."""
 
     problem: Problem
     strength: Strength
     size: Array
-    penalty: Block  # at lam = 1, or at t = 0
-    constraints: Block
+    penalty: Compiled  # at lam = 1
+    constraints: Compiled
 
     @staticmethod
     def near(problem: Problem, strength: Strength, size: Array, coef: Array | None = None) -> Frame:
         points = [pattern(size[:-1])] if coef is None else [coef, pattern(size[:-1])]
-        if strength == (False, math.inf):
-            penalty = problem.cache["lowest"].minimisers
-        elif strength == (False, 0):
-            penalty = _domain(problem)
-        else:
-            penalty = compiled(problem, "ball" if strength.ball else "penalty", *points)
-        return Frame(problem, strength, size, penalty, compiled(problem, "constraints", *points))
+        penalty = compiler(problem, "nothing" if strength == UNPENALISED else "penalty").near(points, not strength.ball)
+        return Frame(problem, strength, size, penalty, compiler(problem, "rules").near(points))
 
     def matches(self, other: Frame) -> bool:
         """Whether a point of one frame means the same in the other."""
         return self.penalty is other.penalty and self.constraints is other.constraints
 
-    @property
+    @cached_property
     def weighted(self) -> Block:
         """The penalty's block at this strength."""
         ball, value = self.strength
-        if ball:
-            return replace(
-                self.penalty, b=self.penalty.b + self.penalty.bounds.times(np.array([value]), len(self.penalty.b))
-            )
-        return self.penalty * value if 0 < value < math.inf else self.penalty
+        if ball and self.problem.penalty is not None:
+            return self.penalty.block.at_most(value - self.problem.penalty.constant)
+        return self.penalty.block * value
 
-    def program(self, loss: Block, pull: Array | None = None) -> Program:
-        pull = loss_blocks.units(self.problem).pull if pull is None else pull
-        return Program.of(stack([self.weighted, self.constraints, loss], len(self.size)), self.size, pull)
+    def program(self, loss: Block, force: Array | None = None) -> Program:
+        force = loss_blocks.units(self.problem).force if force is None else force
+        return Program.of(stack([self.weighted, self.constraints.block, loss], len(self.size)), self.size, force)
 
     def whole(self) -> Program:
         """The declaration as one cone program."""
@@ -119,30 +91,43 @@ class Frame:
 
     def lam(self, point: Point) -> float:
         """The ball's dual."""
-        if not self.strength.ball:
-            return self.strength.value
-        return float(self.penalty.bounds.T.times(point.z, 1)[0])
+        return max(float(point.z[len(self.penalty.block.b)]), 0.0) if self.strength.ball else self.strength.value
 
-    def proximal_step(self, at: loss_blocks.Local, start: Point | None = None) -> Point:
-        """Minimise the linearised loss + penalty + a proximal term. It stays put at an optimum."""
-        weights = loss_blocks.curvatures(self.problem, at)
-        program = self.program(loss_blocks.proximal(at.point, weights, at.gradient))
-        return refine.settle(program, start)
+    def parts(self, point: Point) -> list[tuple[Array, Array]]:
+        """Each block's own variables, and its multipliers."""
+        shared, blocks = len(self.size), (self.weighted, self.constraints.block)
+        own = np.split(point.x[shared:], np.cumsum([len(block.c) - shared for block in blocks]))
+        return list(zip(own, np.split(point.z, np.cumsum([len(block.b) for block in blocks])), strict=True))
+
+    def witness(self, point: Point, whole: bool = False) -> Witness:
+        """The way back from the cone multipliers to a dual variable for each term.
+
+        Unless `whole`, those that the checker can find exactly are left to it.
+        """
+        of_penalty, of_constraints, of_loss = self.parts(point)
+        penalty = self.penalty.duals(*of_penalty, self.lam(point))
+        loss = () if self.problem.smooth else loss_blocks.duals(self.problem, *of_loss)
+        if (P := self.problem.penalty) is not None and not whole:
+            plain = len(P.terms) - len(P.others)
+            penalty = () if P.needs_no_witness else (*[None] * plain, *penalty[plain:])[: len(penalty)]
+        return Witness(loss, penalty, self.constraints.duals(*of_constraints, 1.0))
+
+    def proximal_step(self, here: Array, start: Point | None = None) -> Point:
+        """Minimise the objective plus a proximal term, with a smooth loss linearised. It stays put at an optimum."""
+        problem = self.problem
+        if problem.smooth:
+            at = loss_blocks.local(problem, here)
+            return newton.solve(
+                self.program(loss_blocks.proximal(here, loss_blocks.curvatures(problem, at), at.gradient)), start
+            )
+        size, force = loss_blocks.units(problem)
+        program = self.program(loss_blocks.conic(problem))
+        nearby = stack([program.block, loss_blocks.proximal(here, force / size)], len(here))
+        return newton.solve(replace(program, block=nearby), start)
 
 
-def domain_rules(P: Any) -> list[Any]:
-    return [c for c in P.domain if c.variables() and isinstance(c, cp.constraints.Inequality) and c.is_dcp()]
+class State(NamedTuple):
+    """Where the cone route ended, so that it can start there again."""
 
-
-def _domain(problem: Problem) -> Block:
-    """At lam = 0 all that is left of the penalty is where it is defined."""
-    if "domain" not in problem.cache:
-        beta, P, _ = problem.trees
-        problem.cache["domain"] = canonical(beta, beta.size + 1, cp.Constant(0.0), domain_rules(P))
-    return problem.cache["domain"]
-
-
-class Witness(NamedTuple):
     frame: Frame
     point: Point
-    refined: bool = True

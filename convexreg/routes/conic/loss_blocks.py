@@ -3,104 +3,134 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from typing import NamedTuple
+from enum import Enum
+from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
 
-from convexreg.cones.canonical import canonical
 from convexreg.cones.cones import ZERO, Cones, joined
-from convexreg.cones.program import NOTHING, Block, Entries
+from convexreg.cones.program import NOTHING, Block, Entries, stack
 from convexreg.inputs import EPS, Array, require_memory
 from convexreg.problem.design import Design
-from convexreg.problem.problem import LossTree, Problem
-from convexreg.problem.structure import Smooth
+from convexreg.problem.problem import Problem
+from convexreg.rounding import ROUNDING, TINY, signs
+from convexreg.routes.conic.blocks import Compiled, Compiler
 from convexreg.routes.conic.subspace import Subspace
+from convexreg.terms.general import General
+from convexreg.terms.groups import Groups
+from convexreg.terms.term import Map
 from convexreg.trees import expressions
 from convexreg.trees.affine import summands
+
+TRUSTED_STEP = 0.1  # over such a step in eta, a logistic or exponential term is nearly its parabola
+MAX_SPECTRAL = 2e6  # entries of X, past which its dense singular vectors are too costly in a cone program
+
+
+class Form(Enum):
+    """Ways to state the quadratic model of a smooth loss."""
+
+    GRAM = "X'X: the quickest, but it squares the condition number"
+    LINK = "variables for X beta"
+    SPECTRAL = "variables along the singular vectors of X: the most accurate"
 
 
 class Units(NamedTuple):
     """For beta and the level: the size that moves eta by its spread, and the gradient's size."""
 
     size: Array
-    pull: Array
+    force: Array
 
 
 def units(problem: Problem) -> Units:
     if "units" not in problem.cache:
-        data = problem.data
-        if problem.squared:
-            length = float(np.linalg.norm(data.target)) or 1.0
-            if data.design.sparse:  # a sparse column meets only some of y
-                overlap = data.design.term_sizes(np.abs(data.target), np.zeros(data.p))
-                length = float((overlap / (data.norms + 1e-300)).max()) or length
-            energy = 2 * length**2
-        else:
-            length = problem.loss_tree.spread * np.sqrt(data.total)
-            energy = _typical_change(problem.loss_tree) or 1.0
-        norms = np.append(data.norms, np.sqrt(data.total))
-        size = length / np.where(norms > 0, norms, data.norms.max() or 1.0)
+        data, length = problem.data, problem.spread * np.sqrt(problem.data.total)
+        if problem.squared and data.design.sparse:  # a sparse column meets only some of y
+            overlap = data.design.correlate_sizes(np.abs(data.target), np.ones(data.p, bool))
+            length = float((overlap / data.lengths).max()) or length
+        energy = 2 * length**2 if problem.squared else _typical_change(problem) or 1.0
+        size = length / np.append(data.lengths, np.sqrt(data.total))
         problem.cache["units"] = Units(size, energy / size)
     return problem.cache["units"]
 
 
-def _typical_change(loss: LossTree) -> float:
+def _typical_change(problem: Problem) -> float:
     """About how much the loss changes when each eta moves by its spread.
 
-    It goes term by term, so that the rounding of one huge term is not taken for a change.
+    It goes entry by entry, so that the rounding of one huge term is not taken for a change.
     """
-    n = loss.eta.size
-    parts, linear, _ = summands(loss.total, n)
-    step = loss.spread * np.sign(np.cos(2.4 * np.arange(n)))
-    total = float(np.abs(linear).sum()) * loss.spread
-    for weights, atom in parts:
+    step, total = problem.spread * signs(problem.data.n), 0.0
+    for term in problem.loss.terms:
+        if isinstance(term, General):
+            total += _change_in_tree(term.tree, step)
+        elif isinstance(term.function, Groups):
+            total += float(term.function.value(term.argument(step) - term.argument(0 * step)))
+        else:
+            moves = Map(term.argument.absolute.A)(np.abs(step))
+            total += float(np.mean([term.function.steepness(term.argument(k * step)) @ moves for k in (-1, 1)]))
+    return total / 2 if np.isfinite(total) else 0.0
+
+
+def _change_in_tree(tree: Any, step: Array) -> float:
+    total = 0.0
+    for weights, atom in summands(tree, len(step))[0]:
         values = np.array([expressions.evaluate(atom, k * step).ravel() for k in (-1, 0, 1)])
         with np.errstate(invalid="ignore"):
             changes = np.abs(np.diff(values, axis=0))
-            changes = np.where(changes > 8 * EPS * np.abs(values[1]), changes, 0.0)
+            changes = np.where(changes > ROUNDING * np.abs(values[1]), changes, 0.0)
         total += float(np.abs(weights) @ np.nan_to_num(changes, posinf=0.0).mean(axis=0))
-    return total / 2
+    return total
 
 
 class Local(NamedTuple):
-    """A smooth loss near a point: its gradient in (beta, level), and its curvature in each row
-    of the design."""
+    """A smooth loss near a point: its gradient in (beta, level), and its first and second
+    derivatives in each row of the weighted design."""
 
     point: Array
     gradient: Array
     first: Array
-    curvature: Array | float
+    curvature: Array
 
 
 def local(problem: Problem, point: Array) -> Local:
-    data, used = problem.data, np.flatnonzero(point[:-1])
-    eta = data.design.take(used).predict(point[used])
-    second: Array | float = 2.0
-    if isinstance(problem.loss, Smooth):
-        y, w = data.observed
-        first, second = problem.loss.derivatives(eta / np.sqrt(w) + point[-1], y)
-        first, level = np.sqrt(w) * first, w @ first
+    data, root = problem.data, problem.predictor.root
+    fit = data.design.predict_sparsely(point[:-1])
+    if root is None:
+        first, second, in_level = 2 * (fit - data.target), np.full(len(fit), 2.0), 2 * data.total * point[-1]
     else:
-        first, level = 2 * (eta - data.target), 2 * data.total * point[-1]
-    return Local(point, np.append(data.design.correlate(first), level * data.intercept), first, second)
+        first, second = problem.loss.derivatives(fit / root + point[-1])
+        first, second, in_level = first / root, second / root**2, first.sum()
+    return Local(point, np.append(data.design.correlate(first), in_level * data.intercept), first, second)
 
 
-def term_sizes(problem: Problem, at: Local) -> Array:
+def gradient_terms(problem: Problem, at: Local) -> Array:
     """The size of the terms of the gradient; for squared loss, 2 |x_j|' W (|y| + |X| |b|)."""
-    data, coef, level = problem.data, at.point[:-1], abs(at.point[-1])
-    if problem.squared:
-        sizes = data.design.term_sizes(2 * np.abs(data.target), coef, 2.0)
-        return np.append(sizes, units(problem).pull[-1] + 2 * data.total * level)
-    root = np.sqrt(data.observed[1])
-    start = np.abs(at.first) + at.curvature * root * (1 + level)
-    return np.append(data.design.term_sizes(start, coef, at.curvature), root @ start)
+    data, root, level = problem.data, problem.predictor.root, abs(at.point[-1])
+    fit = data.design.predict_with_terms(at.point[:-1])[1]
+    if root is None:
+        rows, in_level = 2 * (np.abs(data.target) + fit), units(problem).force[-1] + 2 * data.total * level
+    else:
+        rows = np.abs(at.first) + at.curvature * (root * (problem.spread + level) + fit)
+        in_level = root @ rows
+    return np.append(data.design.correlate_sizes(rows, np.ones(data.p, bool)), in_level)
+
+
+def trusted_share(problem: Problem, at: Local, step: Array, moved: Array) -> float:
+    """How much of a Newton step to take: as far as the loss stays under a slightly steeper parabola."""
+    bend = problem.data.observed[1] * at.curvature @ moved**2
+    value, share = problem.loss_at(at.point[:-1], at.point[-1]), 1.0
+    while share * np.abs(moved).max() > TRUSTED_STEP * problem.spread:
+        trial = at.point + share * step
+        if problem.loss_at(trial[:-1], trial[-1]) <= value + share * (at.gradient @ step + 0.8 * bend):
+            break
+        share /= 2
+    return share
 
 
 def curvatures(problem: Problem, at: Local) -> Array:
     """About the diagonal of the Hessian, and never zero."""
-    size, pull = units(problem)
-    return pull / size if problem.squared else np.maximum(term_sizes(problem, at), 1e-30 * pull) / size
+    size, force = units(problem)
+    return force / size if problem.squared else np.maximum(gradient_terms(problem, at), EPS**2 * force) / size
 
 
 def proximal(point: Array, weights: Array, gradient: Array | float = 0.0) -> Block:
@@ -109,7 +139,7 @@ def proximal(point: Array, weights: Array, gradient: Array | float = 0.0) -> Blo
     return Block(gradient - weights * point, Entries(index, index, weights))
 
 
-def quadratic(problem: Problem, at: Local, space: Subspace | None = None, gram: bool = True) -> Block:
+def quadratic(problem: Problem, at: Local, space: Subspace | None = None, form: Form = Form.GRAM) -> Block:
     """The second-order model of a smooth loss, in all of beta or in the leaders of a subspace."""
     data, shared = problem.data, problem.data.p + 1
     columns, design, gradient = np.arange(data.p), data.design, at.gradient
@@ -119,7 +149,7 @@ def quadratic(problem: Problem, at: Local, space: Subspace | None = None, gram: 
     # The level is apart from beta under squared loss, as it is where there is no intercept.
     ones = None if problem.squared or not data.intercept else np.sqrt(data.observed[1])
     level = Entries(np.array([data.p]), np.array([data.p]), np.array([2 * data.total])) if ones is None else NOTHING
-    if gram and not design.sparse and len(columns) <= 2 * design.shape[0]:
+    if form is Form.GRAM and not design.sparse and len(columns) <= 2 * design.shape[0]:
         if problem.squared:
             Q = Entries.dense(2 * (design.gram() if space else data.gram), columns, columns)
         else:
@@ -132,12 +162,36 @@ def quadratic(problem: Problem, at: Local, space: Subspace | None = None, gram: 
     # Otherwise r = sqrt(curvature) eta stands as a variable, and the model is |r|^2 / 2.
     n = design.shape[0]
     link = _link(design, columns, shared, np.broadcast_to(np.sqrt(at.curvature), n), ones)
-    pull = at.curvature * (design.predict(at.point[columns]) + (0 if ones is None else ones * at.point[-1]))
+    force = at.curvature * (design.predict(at.point[columns]) + (0 if ones is None else ones * at.point[-1]))
     c = np.append(gradient - level.times(at.point, shared), link.c[shared:])
-    c[columns] -= design.correlate(pull)
-    c[data.p] -= 0 if ones is None else ones @ pull
+    c[columns] -= design.correlate(force)
+    c[data.p] -= 0 if ones is None else ones @ force
     own = shared + np.arange(n)
     return replace(link, c=c, Q=Entries(*joined([(own, own, np.ones(n)), level])))
+
+
+def has_spectral_form(problem: Problem) -> bool:
+    rows, p = problem.data.design.shape
+    return problem.smooth and rows * p <= MAX_SPECTRAL and min(rows, p) * p <= MAX_SPECTRAL / 8
+
+
+def spectral(problem: Problem, at: Local, size: Array) -> Block:
+    """The second-order model in  w = V'(x - point) / size,  where  sqrt(curvature) X diag(size) = U D V'.
+
+    The rows that define w are orthogonal and its Hessian D^2 is diagonal, so nothing is squared that cancels.
+    """
+    data, shared, root = problem.data, problem.data.p + 1, np.sqrt(at.curvature + TINY)
+    has_level = not problem.squared and data.intercept
+    X = np.column_stack([data.design.dense(), np.sqrt(data.observed[1])]) if has_level else data.design.dense()
+    columns = np.arange(X.shape[1])
+    U, d, Vt = np.linalg.svd(root[:, None] * X * size[columns], full_matrices=False)
+    rank = int(np.count_nonzero(d > ROUNDING * d[0]))
+    rows, V = np.arange(rank), Vt[:rank] / size[columns]
+    A = Entries(*joined([Entries.dense(V, rows, columns), (rows, shared + rows, -np.ones(rank))]))
+    Q = Entries(shared + rows, shared + rows, d[:rank] ** 2)
+    Q = Q if has_level else Entries(*joined([Q, (np.array([data.p]), np.array([data.p]), np.array([2 * data.total]))]))
+    c = np.concatenate([np.zeros(shared), d[:rank] * (at.first / root @ U[:, :rank])])
+    return Block(c, Q, A, V @ at.point[columns], Cones.scalars(ZERO, rank))
 
 
 def _link(design: Design, columns: Array, shared: int, scale: Array, ones: Array | None) -> Block:
@@ -170,14 +224,24 @@ def predictor(problem: Problem) -> Block:
     return _link(data.design, np.arange(data.p), data.p + 1, 1 / root, root if data.intercept else None)
 
 
+def _compiled(problem: Problem) -> tuple[Block, Compiled]:
+    """The link from (beta, level) to eta, and the loss's terms in eta."""
+    if "loss terms" not in problem.cache:
+        link, n = predictor(problem), problem.data.n
+        compiler = Compiler(problem.loss.terms, n, more=len(link.c) - problem.data.p - 1 - n)
+        problem.cache["loss terms"] = link, compiler.near([problem.spread * signs(n)], typical=True)
+    return problem.cache["loss terms"]
+
+
 def conic(problem: Problem) -> Block:
-    """The loss as cvxpy compiles it, on eta = level + X beta."""
+    """The loss in cones, on eta = level + X beta."""
     if "loss" not in problem.cache:
-        tree, link, shared = problem.loss_tree, predictor(problem), problem.data.p + 1
-        atoms = expressions.curved_atoms(tree.total, tree.spread * np.cos(2.4 * np.arange(tree.eta.size)), typical=True)
-        own = canonical(tree.eta, len(link.c) - shared, expressions.balanced(tree.total, atoms))
-        Q = Entries(own.Q.row + shared, own.Q.col + shared, own.Q.value)
-        A = Entries(*joined([link.A, (own.A.row + len(link.b), own.A.col + shared, own.A.value)]))
-        b, cones = np.concatenate([link.b, own.b]), Cones.product([link.cones, own.cones])
-        problem.cache["loss"] = Block(np.concatenate([np.zeros(shared), own.c]), Q, A, b, cones, own.offset)
+        link, terms = _compiled(problem)
+        problem.cache["loss"] = stack([link, terms.block.widened(0, problem.data.p + 1)], len(link.c))
     return problem.cache["loss"]
+
+
+def duals(problem: Problem, own: Array, z: Array) -> tuple[Any, ...]:
+    """The loss's dual variables, from the own variables and the multipliers of its block."""
+    link, terms = _compiled(problem)
+    return terms.duals(own[len(link.c) - problem.data.p - 1 :], z[len(link.b) :], 1.0)

@@ -5,6 +5,7 @@ Far along such a ray the gradient passes any tolerance, so no KKT residual can r
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 from enum import Enum
@@ -12,26 +13,93 @@ from typing import Any
 
 import cvxpy as cp
 import numpy as np
+from cvxpy.constraints import Equality, Inequality
 
-from convexreg.cones import newton as refine
+from convexreg.cones import backends, newton
 from convexreg.cones.canonical import canonical
 from convexreg.cones.cones import EXP, NONNEG, POWER, SOC, ZERO, Cones, joined
 from convexreg.cones.program import Block, Entries, Program, stack
 from convexreg.inputs import Array
 from convexreg.problem.problem import Problem
-from convexreg.problem.rows import entries
+from convexreg.problem.solution import FLOOR, Strength
 from convexreg.routes.conic import loss_blocks
+from convexreg.routes.conic.blocks import Compiler
+from convexreg.routes.conic.frame import sizes
+from convexreg.terms.general import General
+from convexreg.terms.groups import Groups
+from convexreg.terms.smooth import Exponential
 from convexreg.trees import properties
 from convexreg.trees.affine import summands
 from convexreg.trees.expressions import rebuilt
+from convexreg.trees.rows import entries
 
 SOLVED = 1e-12  # a ray counts once it meets its conditions to about rounding
+# A solver's own ray is good to about ten digits. It must fall far more steeply than it bends or strays.
+STEEP, STRAIGHT, INSIDE = 1e-6, 1e-7, 1e-9
 
 
 class Ray(Enum):
     NONE = "none"
     FOUND = "found"  # the objective falls strictly along it
     POSSIBLE = "possible"  # the tree does not tell whether the objective levels off
+
+
+def fading_parts(problem: Problem) -> set[str]:
+    """Which of "loss" and "penalty" might fall for ever toward a bound."""
+    if "fading" not in problem.cache:
+        parts = {"loss": problem.loss, "penalty": problem.penalty}
+        problem.cache["fading"] = {name for name, part in parts.items() if part and any(map(_can_fade, part.terms))}
+    return problem.cache["fading"]
+
+
+def _can_fade(term: Any) -> bool:
+    if isinstance(term, General):
+        return properties.can_fade(term.tree, term.variable.size)
+    if isinstance(term.function, Groups):  # as sqrt(1 + u^2) - u does
+        return term.argument.A is not None and bool(
+            term.argument(np.zeros(term.argument.A.shape[1]))[np.diff(term.argument.A.indptr) == 0].any()
+        )
+    return isinstance(term.function, Exponential)
+
+
+def endless_descent(problem: Problem, strength: Strength, binding: Sequence[Array] | None = None) -> Ray:
+    """Whether the objective falls for ever along some ray, under the `binding` entries of each constraint."""
+    charged, bounded = not strength.ball and 0 < strength.value < math.inf, strength.ball or strength == FLOOR
+    objectives = ["loss", "penalty"] if charged else ["loss"]
+    if fading_parts(problem).isdisjoint(objectives):
+        return Ray.NONE
+    key = (
+        "ray",
+        charged,
+        bounded,
+        *(mask.tobytes() for mask in binding or () if not mask.all()),
+        *(mask.all() for mask in binding or ()),
+    )
+    if key not in problem.cache:
+        beta, P, constraints = problem.trees
+        rules = [P <= 0] if bounded else []  # the size of a bound plays no part in its rays
+        rules += [
+            rule for rule in P.domain if not (charged or bounded) and isinstance(rule, Inequality) and rule.is_dcp()
+        ]
+        for number, constraint in enumerate(constraints):
+            if binding is None or binding[number].all() or isinstance(constraint, Equality):
+                rules.append(constraint)
+            elif binding[number].any():
+                rules.append(entries(constraint.expr, np.flatnonzero(binding[number]), None, beta) <= 0)
+        problem.cache[key] = search(problem, objectives, rules, sizes(problem))
+    return problem.cache[key]
+
+
+def falls_steadily(program: Program) -> bool:
+    """Whether the solver finds a feasible ray along which the objective falls at a constant rate."""
+    block, ray = program.block, backends.solve(program)
+    if not ray.unbounded:
+        return False
+    x = ray.point.x / np.abs(ray.point.x / program.size).max()
+    is_straight = np.abs(block.Q.times(x, len(x))) <= STRAIGHT * block.Q.terms(program.size, len(x))
+    outside = block.cones.project(block.A.times(x, len(block.b)) / program.row_size).z
+    falls = block.c @ x < -STEEP * np.abs(block.c) @ np.abs(x)
+    return bool(is_straight.all() and np.abs(outside).max(initial=0) <= INSIDE and falls)
 
 
 def search(problem: Problem, objectives: Sequence[str], rules: Sequence[Any], size: Array) -> Ray:
@@ -50,12 +118,15 @@ def search(problem: Problem, objectives: Sequence[str], rules: Sequence[Any], si
         if name == "loss" and problem.squared:
             blocks.append(_recession(canonical(direction, shared, cp.Constant(0.0), [eta == 0])))
             continue
-        tree, argument = (problem.loss_tree.total, eta) if name == "loss" else (problem.trees.penalty, beta)
+        tree, argument = (problem.declared_loss, eta) if name == "loss" else (problem.trees.penalty, beta)
         fading, others, shown = _split(tree, argument)
         blocks.append(_never_rises(canonical(direction, shared, fading), canonical(direction, shared, others), shared))
         analytic = analytic and shown
     moved = [rebuilt(rule, lambda _: beta) for rule in rules]
     blocks.append(_recession(canonical(direction, shared, cp.Constant(0.0), moved)))
+    if problem.confines:
+        confines = Compiler(problem.confines, p).near([np.ones(p)]).block
+        blocks.append(_recession(confines.widened(p, shared - p)))
     bend, solved = _greatest_bend(stack(blocks, shared), size)
     if bend < 0.5:  # it is 0 or 1
         return Ray.NONE
@@ -120,5 +191,5 @@ def _greatest_bend(block: Block, size: Array) -> tuple[float, bool]:
     cones = Cones.product([block.cones, Cones.scalars(NONNEG, 1)])
     unit = float(np.abs(block.c) @ Program.of(block, size, 0 * size).size)
     capped = replace(block, A=Entries(*joined([block.A, cap])), b=np.append(block.b, unit), cones=cones)
-    point = refine.settle(Program.of(capped, size, unit / size))
+    point = newton.solve(Program.of(capped, size, unit / size))
     return float(-capped.c @ point.x / unit), point.error <= SOLVED

@@ -2,60 +2,83 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
+from dataclasses import replace
 
 import numpy as np
 
-from convexreg.cones import backends
-from convexreg.cones import newton as refine
-from convexreg.cones.program import Point
+from convexreg.cones import backends, newton
+from convexreg.cones.program import Point, Program
+from convexreg.inputs import EPS, Array
 from convexreg.problem.problem import Problem
-from convexreg.problem.records import Candidate, Strength
+from convexreg.problem.solution import ACCURATE, Solution, Strength
 from convexreg.routes.conic import loss_blocks, subspace
-from convexreg.routes.conic.frame import Frame, Witness, pattern, sizes
+from convexreg.routes.conic.frame import Frame, State, even_sizes, pattern, sizes
+from convexreg.routes.conic.loss_blocks import Form
+
+RESTATEMENTS = 4  # an answer tells the scale better than any guess, but a few rounds settle that
+NEWTON_STEPS = 80  # quadratic models of a smooth loss; far from the answer each gains about 1 in eta
+CONVERGED = 1e-9  # a step in eta this small leaves an error of its square
+WIDE = 150  # with more columns than this, and than rows, holding zeros and ties fixed pays
 
 
-def raw(problem: Problem, strength: Strength, solver: str) -> Candidate:
+def raw(problem: Problem, strength: Strength, solver: str) -> Solution:
     """The solver's own answer and dual."""
     frame = Frame.near(problem, strength, sizes(problem, _first_cap(problem, strength)))
-    point = backends.solve(frame.whole(), solver).point
-    coef, level = point.x[: problem.data.p], point.x[problem.data.p]
-    return Candidate(coef, frame.lam(point), solver, level, witness=Witness(frame, point, refined=False))
+    point, p = backends.solve(frame.whole(), solver).point, problem.data.p
+    return Solution(point.x[:p], point.x[p], frame.lam(point), frame.witness(point), solver)
 
 
-def candidates(
-    problem: Problem, strength: Strength, solver: str = "CLARABEL", warm: Witness | None = None
-) -> Iterator[Candidate]:
-    """Refined answers, from one scaling after another, until the caller has a certified one."""
-    p, natural = problem.data.p, loss_blocks.units(problem).size[:-1] * problem.scale
+def solve(problem: Problem, strength: Strength, start: Solution | None, solver: str = "CLARABEL") -> Iterator[Solution]:
+    """Refined answers, from one statement of the problem after another, until the caller is content."""
     first = sizes(problem, _first_cap(problem, strength))
-    even = np.append(1 / problem.scale, first[-1])  # suits constraints far from the data's scale
-    attempts = [first, sizes(problem, natural.min()), sizes(problem), even, first]
-    for attempt, size in enumerate(attempts):
-        if 0 < attempt < 4 and any((size == earlier).all() for earlier in attempts[:attempt]):
-            continue
-        coef = None if warm is None else warm.point.x[:p]
-        frame = Frame.near(
-            problem, strength, size if coef is None else np.maximum(size / 64, sizes(problem, coef=coef)), coef
-        )
-        start = warm.point if warm is not None and frame.matches(warm.frame) else None
-        warm = None
-        for _ in range(4):
-            point = _minimise(frame, start, solver, gram=attempt < 4)
-            coef = subspace.rounded(point.x[:p], frame.size[:p])
-            # The answer tells the scale better than any guess, so state the problem anew there.
-            solved, frame = frame, Frame.near(problem, strength, sizes(problem, coef=coef), coef)
-            start = point if frame.matches(solved) else None
-            if start is not None:
-                witness = Witness(solved, point)
-                yield Candidate(coef, max(solved.lam(point), 0.0), f"{solver}, refined", point.x[p], witness=witness)
-                if (frame.size == solved.size).all():
-                    break
+    warm = start.state if start is not None and isinstance(start.state, State) else None
+    if warm is None:
+        frame, point = Frame.near(problem, strength, first), None
+    else:
+        size = np.maximum(first / 64, sizes(problem, coef=start.coef))  # type: ignore[union-attr]
+        frame = Frame.near(problem, strength, size, warm.point.x[: problem.data.p])
+        point = warm.point if frame.matches(warm.frame) else None
+    last = yield from _restated(frame, point, solver, Form.GRAM)
+    if loss_blocks.has_spectral_form(problem):
+        yield from _restated(last.frame, last.point, solver, Form.SPECTRAL)
+    tried = [first] if warm is None else []
+    unit = np.append(1 / problem.scale, first[-1])  # suits constraints far from the data's scale
+    for size in (first, even_sizes(problem), sizes(problem), unit):
+        if not any((size == earlier).all() for earlier in tried):
+            tried.append(size)
+            yield from _restated(Frame.near(problem, strength, size), None, solver, Form.GRAM)
+    yield from _restated(Frame.near(problem, strength, first), None, solver, Form.LINK)
+
+
+def _restated(frame: Frame, start: Point | None, solver: str, form: Form) -> Generator[Solution, None, State]:
+    """Solve, and state the problem anew at the scale of the answer, until that scale stands."""
+    problem, p = frame.problem, frame.problem.data.p
+    point = start
+    for _ in range(RESTATEMENTS):
+        point = _minimise(frame, start, solver, form, point)
+        coef = subspace.rounded(point.x[:p], frame.size[:p])
+        solved, frame = frame, Frame.near(problem, frame.strength, sizes(problem, coef=coef), coef)
+        start = point if frame.matches(solved) else None
+        if start is not None:
+            error = _error(problem, coef, point)
+            doubtful = form is Form.GRAM and loss_blocks.has_spectral_form(problem) and not (error or 1) <= ACCURATE
+            found = (coef, point.x[p], solved.lam(point), solved.witness(point), f"{solver}, refined")
+            yield Solution(*found, error, doubtful, state=State(solved, point))
+            if (frame.size == solved.size).all() and (form is not Form.SPECTRAL or point.error <= newton.SETTLED):
+                break
+    assert point is not None
+    return State(solved, point)
+
+
+def _error(problem: Problem, coef: Array, point: Point) -> float | None:
+    drift = point.drift and point.drift(len(coef))
+    return None if drift is None else problem.relative(drift, coef)
 
 
 def _first_cap(problem: Problem, strength: Strength) -> float:
     """How large the coefficients can be before the penalty forbids them."""
-    size, pull = (a[:-1] for a in loss_blocks.units(problem))
+    size, force = (a[:-1] for a in loss_blocks.units(problem))
     natural, base = size * problem.scale, problem.penalty_at(np.zeros(len(size)))
     cap = float(natural.max())
     if strength.ball and not strength.value > base:
@@ -66,55 +89,67 @@ def _first_cap(problem: Problem, strength: Strength) -> float:
         if strength.ball:
             affordable = not cost > 10 * len(size) * (strength.value - base)
         else:
-            affordable = cap <= natural.min() or not strength.value * cost > 100 * pull @ capped
+            affordable = cap <= natural.min() or not strength.value * cost > 100 * force @ capped
         if affordable:
             break
         cap /= 8
     return cap
 
 
-def _minimise(frame: Frame, start: Point | None, solver: str, gram: bool) -> Point:
+def _minimise(frame: Frame, start: Point | None, solver: str, form: Form, near: Point | None) -> Point:
     problem, (n, p) = frame.problem, frame.problem.data.design.shape
     if not problem.smooth:
-        return refine.settle(frame.whole(), start, solver)
+        return newton.solve(frame.whole(), start, solver)
+    if form is Form.SPECTRAL and near is not None:
+        return _smooth(frame, None, near._replace(z=near.z[: len(frame.weighted.b)]), solver, form)
     if solver != "CLARABEL" and start is None and not problem.squared:
         start = backends.solve(frame.whole(), solver).point
-    if solver == "CLARABEL" and gram and p > max(n, 150):
+    if solver == "CLARABEL" and form is Form.GRAM and p > max(n, WIDE):
         return _on_subspaces(frame, start)
-    return _smooth(frame, None, start, solver, gram)
+    return _smooth(frame, None, start, solver, form)
 
 
-def _smooth(frame: Frame, space: subspace.Subspace | None, start: Point | None, solver: str, gram: bool) -> Point:
+def _smooth(frame: Frame, space: subspace.Subspace | None, start: Point | None, solver: str, form: Form) -> Point:
     """Minimise a smooth loss, by one quadratic model after another."""
     problem, shared = frame.problem, len(frame.size)
-    here = np.zeros(shared) if start is None or problem.squared else start.x[:shared]
+    from_zero = start is None or (problem.squared and form is not Form.SPECTRAL)
+    here = np.zeros(shared) if start is None or from_zero else start.x[:shared]
     here = space.expand(here) if space else here
-    for _ in range(80):
+    for _ in range(NEWTON_STEPS):
         at = loss_blocks.local(problem, here)
-        pull = None if problem.squared else loss_blocks.term_sizes(problem, at)
-        program = frame.program(loss_blocks.quadratic(problem, at, space, gram), pull)
-        start = refine.settle(program.within(*space) if space else program, start, solver)
+        if form is Form.SPECTRAL:
+            assert start is not None
+            program = _spectral(frame, at, frame.lam(start) if len(start.z) >= len(frame.weighted.b) else 0.0)
+        else:
+            force = None if problem.squared else loss_blocks.gradient_terms(problem, at)
+            program = frame.program(loss_blocks.quadratic(problem, at, space, form), force)
+        start = newton.solve(program.within(*space) if space else program, start, solver)
         start = start._replace(x=space.expand(start.x)) if space else start
         if problem.squared:
             break
         step = start.x[:shared] - here
         moved = problem.eta(step[:-1], step[-1])
-        if not np.abs(moved).max() > 1e-9:
+        if not np.abs(moved).max() > CONVERGED * problem.spread:
             break
-        # The model is trusted as far as the loss stays under a slightly steeper parabola.
-        bend, value, share = (
-            problem.data.observed[1] * at.curvature @ moved**2,
-            problem.loss_at(here[:-1], here[-1]),
-            1.0,
-        )
-        while share * np.abs(moved).max() > 0.1:
-            trial = here + share * step
-            if problem.loss_at(trial[:-1], trial[-1]) <= value + share * (at.gradient @ step + 0.8 * bend):
-                break
-            share /= 2
-        here = here + share * step
+        here = here + loss_blocks.trusted_share(problem, at, step, moved) * step
     assert start is not None
     return start
+
+
+def _spectral(frame: Frame, at: loss_blocks.Local, lam: float) -> Program:
+    """The quadratic model in the singular vectors of X, scaled by the objective at the point itself."""
+    problem, size, force = frame.problem, *loss_blocks.units(frame.problem)
+    coef, level = at.point[:-1], at.point[-1]
+    charge = lam * abs(problem.penalty_at(coef)) if lam else 0.0
+    loss = problem.loss_at(coef, level) if problem.loss.is_nonneg else float(np.abs(at.first).sum()) * problem.spread
+    energy = max(loss + np.nan_to_num(charge, posinf=0.0), EPS * size[-1] * force[-1])
+    block = loss_blocks.spectral(problem, at, frame.size)
+    program = frame.program(block, energy / frame.size)
+    # A stiff direction can move only as far as the objective allows.
+    stiff, sizes = len(program.size) - len(block.c) + block.Q.row, program.size.copy()
+    own = block.Q.row >= len(frame.size)
+    sizes[stiff[own]] = np.minimum(sizes[stiff[own]], np.sqrt(energy / block.Q.value[own]))
+    return replace(program, size=sizes)
 
 
 def _on_subspaces(frame: Frame, start: Point | None) -> Point:
@@ -122,15 +157,15 @@ def _on_subspaces(frame: Frame, start: Point | None) -> Point:
     problem, shared = frame.problem, len(frame.size)
     n, p = problem.data.design.shape
     here, size = np.zeros(shared) if start is None else start.x[:shared], frame.size[:p]
-    room, solved = p if problem.constraints else max(n // 2, 20), None
+    room, solved = p if problem.rules else max(n // 2, 20), None
     for _ in range(60):
-        step = frame.proximal_step(loss_blocks.local(problem, here))
+        step = frame.proximal_step(here)
         space = subspace.spanning(here[:p], step.x[:p], size, problem.scale, room)
-        if solved and np.abs((step.x[:p] - here[:p]) / size).max() <= 1e-13:
-            return Point(np.concatenate([here, step.x[shared:]]), step.z, step.error)
+        if solved and np.abs((step.x[:p] - here[:p]) / size).max() <= subspace.SAME:
+            return Point(np.concatenate([here, step.x[shared:]]), step.z, step.error, solved.drift)
         if len(space.columns) > p // 2 + n or room > 4 * p:
             break
-        solved = _smooth(frame, space, None if problem.squared else solved, "CLARABEL", True)
-        room *= 2 if np.abs((solved.x[:p] - here[:p]) / size).max() <= 1e-9 else 1
-        here = solved.x[:shared]
-    return _smooth(frame, None, None, "CLARABEL", True)
+        solved = _smooth(frame, space, None if problem.squared else solved, "CLARABEL", Form.GRAM)
+        stuck = np.abs((solved.x[:p] - here[:p]) / size).max() <= CONVERGED
+        room, here = 2 * room if stuck else room, solved.x[:shared]
+    return _smooth(frame, None, None, "CLARABEL", Form.GRAM)

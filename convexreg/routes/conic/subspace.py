@@ -9,6 +9,8 @@ import scipy.sparse as sp
 
 from convexreg.inputs import EPS, Array
 
+SAME = 1e-13  # two answers of Newton's method that differ by this share of their size are one
+
 
 def classes(values: Array, size: Array, tolerance: float = 16 * EPS) -> Array:
     """A number for each entry: 0 for a zero, and the same one for entries of the same magnitude."""
@@ -56,7 +58,7 @@ def spanning(coef: Array, step: Array, size: Array, scale: Array, room: int) -> 
 
     Magnitudes are compared as the penalty sees them, times `scale`.
     """
-    old, new = (classes(v * scale, size * scale, 1e-13) for v in (coef, step))
+    old, new = (classes(v * scale, size * scale, SAME) for v in (coef, step))
     sign = np.sign(np.where(old > 0, coef, step))
     _, piece = np.unique((old * (new.max() + 1) + new) * 2 + (sign * step < 0) * (new > 0), return_inverse=True)
     # Each old class is carried on by its largest piece. The zeros are carried on by zeros.

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from fractions import Fraction
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
@@ -13,11 +13,7 @@ from flint import fmpq, fmpq_mat, fmpz_mat
 
 from convexreg.errors import TooLargeError
 from convexreg.inputs import Array
-from convexreg.problem.records import Candidate, Strength
-from convexreg.problem.structure import Separable
-
-if TYPE_CHECKING:
-    from convexreg.problem.problem import Problem
+from convexreg.problem.data import Data
 
 MAX_ENTRIES, MAX_ACTIVE = 2_000_000, 300
 Point = dict[int, Any]  # the non-zero variables, by column
@@ -50,8 +46,8 @@ def _integers(rows: Array) -> tuple[Array, list[Any]]:
     return digits.astype(object) << shifts.astype(object), [fmpq(2) ** int(e) for e in lowest]
 
 
-def require_small(problem: Problem, active: Any = 0) -> None:
-    entries = problem.data.n * problem.data.p
+def require_small(data: Data, active: Any = 0) -> None:
+    entries = data.n * data.p
     if entries > MAX_ENTRIES or active > MAX_ACTIVE:
         size = f"{entries:,} entries" if entries > MAX_ENTRIES else f"{active} active columns"
         raise TooLargeError(
@@ -66,9 +62,10 @@ class System:
     The intercept is a last, unpenalised column of ones, and coef_j = unit_j x_j.
     """
 
-    def __init__(self, problem: Problem) -> None:
-        require_small(problem)
-        self.problem, data, penalty = problem, problem.data, problem.penalty
+    def __init__(self, data: Data, l1: Array, l2: Array, scale: Array, nonneg: bool) -> None:
+        """`l1` and `l2` are the exact weights of the coefficients times `scale`."""
+        require_small(data)
+        self.data = data
         given: list[Any] = [a if u is None else u for a, u in zip(data.rows, data.unrounded, strict=True)]
         X, y, w = given
         X = (X.toarray() if sp.issparse(X) else X).reshape(len(y), data.p)
@@ -78,20 +75,17 @@ class System:
         self.matrix = fmpz_mat(self.Z.tolist())
         self.unit, self.loss_unit = [y_unit / u for u in units], w_unit * y_unit**2
         self.y_unit = y_unit
-        self.p, self.nonneg = data.p, problem.constraints is not None
+        self.p, self.nonneg = data.p, nonneg
         self.w, self.u = [fmpq(0)] * len(units), [fmpq(0)] * len(units)
-        if isinstance(penalty, Separable):
-            r = rational(penalty.r)
-            v, u = (np.ones(data.p) if a is None else a for a in (penalty.v, penalty.u))
-            for j in range(data.p):
-                scale = rational(problem.scale[j]) * self.unit[j]
-                self.w[j] = r * rational(v[j]) * scale / (2 * self.loss_unit)
-                self.u[j] = (1 - r) * rational(u[j]) * scale**2 / self.loss_unit
+        for j in range(data.p):
+            unit = rational(scale[j]) * self.unit[j]
+            self.w[j] = rational(l1[j]) * unit / (2 * self.loss_unit)
+            self.u[j] = rational(l2[j]) * unit**2 / self.loss_unit
 
     def point(self, coef: Any, intercept: Any = None) -> Point:
         """The variables for some coefficients; the intercept is the best one unless given."""
         x = {j: rational(b) / self.unit[j] for j, b in enumerate(coef) if b != 0}
-        if self.problem.data.intercept:
+        if self.data.intercept:
             residual, denominator = self.residual(x)
             best = fmpq(self.W @ residual, int(denominator) * self.W.sum())
             x[self.p] = best if intercept is None else rational(intercept) / self.unit[self.p]
@@ -127,6 +121,12 @@ class System:
         unit = fraction(self.y_unit / denominator)
         return np.array([unit * v for v in self.y * int(denominator) - residual])
 
+    def residuals(self, x: Point) -> Array:
+        """y - fitted, rounded to doubles."""
+        residual, denominator = self.residual(x)
+        unit = fraction(self.y_unit / denominator)
+        return np.array([float(unit * v) for v in residual])
+
     def signed(self, j: int) -> bool:
         return j < self.p and (self.nonneg or self.w[j] > 0)
 
@@ -147,7 +147,7 @@ class System:
         return found
 
     def normal_equations(self, columns: list[int], lam: Any) -> tuple[Any, list[Any]]:
-        require_small(self.problem, len(columns) - self.problem.data.intercept)
+        require_small(self.data, len(columns) - self.data.intercept)
         weighted = fmpz_mat((self.Z[columns] * self.W).tolist())
         gram = fmpq_mat(weighted * fmpz_mat(self.Z[columns].T.tolist()))
         for i, j in enumerate(columns):
@@ -179,7 +179,7 @@ class System:
                 break
         return {j: v for j, v in x.items() if v != 0}
 
-    def settle(self, x: Point, lam: Any) -> Point:
+    def minimise(self, x: Point, lam: Any) -> Point:
         """The minimiser at lam, by an active-set method from x. Each round lowers the objective."""
         entering: dict[int, Any] = {}
         while True:
@@ -193,7 +193,7 @@ class System:
                 entering = {j: v for j, v in found.items() if self.u[j] > 0} | entering
 
     def _norm(self, j: int) -> Any:
-        return rational(self.problem.data.norms[j] or 1.0) if j < self.p else fmpq(1)
+        return rational(self.data.norms[j] or 1.0) if j < self.p else fmpq(1)
 
     def slope(self, x: Point, lam: Any) -> Point:
         """dx/dlam on the active set of x."""
@@ -210,7 +210,7 @@ class System:
         bound = fmpq(int(self.W @ self.y**2) + max((int(self.W @ self.Z[j] ** 2) for j in held), default=0))
         self.w = [bound if w[j] + u[j] > 0 else fmpq(0) for j in range(len(w))]
         try:
-            x = self.settle({}, fmpq(1))
+            x = self.minimise({}, fmpq(1))
         finally:
             self.w = w
         return x, self.surface_multiplier(x)
@@ -251,9 +251,9 @@ class System:
             return self.lambda_max()
         low, high, lam = fmpq(0), None, guess
         if curved and t is None:
-            return self.settle(x, self.faint), fmpq(0)
+            return self.minimise(x, self.faint), fmpq(0)
         while True:
-            x = self.settle(x, lam)
+            x = self.minimise(x, lam)
             size, slope = self.penalty(x), self.slope(x, lam)
             if size == t:
                 return x, lam
@@ -274,30 +274,3 @@ class System:
                 goal = (low + high) / 2 if low and high else lam / 2 ** (60 if curved else 10)
             grid = fmpq(2) ** (100 + goal.q.bit_length() - goal.p.bit_length())
             lam = (goal * grid).floor() / grid if curved else goal
-
-
-def solve(problem: Problem, strength: Strength, start: Candidate) -> Candidate:
-    """The exact answer, rounded to doubles, by pivoting from the active set of `start`."""
-    system = System(problem)
-    if problem.penalty is None:  # least squares takes the shortest solution
-        system.u = [unit**2 * (j < system.p) for j, unit in enumerate(system.unit)]
-    x, lam = system.point(np.nan_to_num(start.coef)), None
-    if strength.value == (0 if strength.ball else math.inf) and problem.penalty is not None:
-        x, lam = system.lambda_max()
-    elif problem.penalty is None or strength.value == (math.inf if strength.ball else 0):
-        x, lam = system.ball(x, None, guess(problem, start))
-    elif strength.ball:
-        x, lam = system.ball(x, rational(strength.value), guess(problem, start))
-    else:
-        x = system.settle(x, rational(strength.value))
-    coef = np.array(system.coef(x)[:-1], dtype=float)
-    if lam == 0 and any(system.u):  # what is left of a faint lam
-        coef[np.abs(coef) * problem.data.norms < 1e-30 * np.linalg.norm(problem.data.target)] = 0
-    found = math.inf if lam is None else float(fraction(lam))
-    return Candidate(coef, found if strength.ball else strength.value, "exact", error=0.0)
-
-
-def guess(problem: Problem, start: Candidate) -> Any:
-    """A positive lam at which to begin the search."""
-    scale = np.linalg.norm(problem.data.target) * problem.data.norms.max()
-    return rational(start.lam if start.lam and 0 < start.lam < math.inf else 1e-9 * scale or 1.0)

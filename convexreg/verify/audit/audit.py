@@ -12,12 +12,12 @@ import numpy as np
 
 from convexreg import duals, inputs
 from convexreg.certify.certificate import Certificate
-from convexreg.certify.general import best_level
 from convexreg.inputs import Array
 from convexreg.model.fit import Fit
 from convexreg.model.model import Model
-from convexreg.problem.records import Strength
+from convexreg.problem.solution import Strength
 from convexreg.report import Report, Table
+from convexreg.routes.intercept import best_level
 from convexreg.verify.audit import causes, tolerance
 from convexreg.verify.audit.causes import Cause
 
@@ -70,7 +70,7 @@ class Audit(Report):
     @cached_property
     def implied_lam(self) -> float:
         """The strength at which the answer is optimal, if at any: the multiplier at t = P(coef)."""
-        if self.certificate.ok and self.model.problem.elastic and self.model.problem.penalty_at(self.coef) > 0:
+        if self.certificate.ok and self.model.problem.as_ridge and self.model.problem.penalty_at(self.coef) > 0:
             return self.certificate.lam
         return causes.implied_lam(self.model, self.coef)
 
@@ -97,7 +97,7 @@ class Audit(Report):
     def _free(self) -> tuple[Array, Array] | None:
         """The columns that an optimum may use without a ridge term, and X on them at unit length."""
         best, problem = self.optimum, self.model.problem
-        if (P := problem.elastic) is None:
+        if (P := problem.as_ridge) is None:
             return None
         lam, balance = min(best.lam, 1e200), best.certificate.balance
         pull = -balance.gradient if P.nonneg else np.abs(balance.gradient)
@@ -130,7 +130,7 @@ class Audit(Report):
         """
         if self._free is None:
             return None
-        (columns, Z), best, P = self._free, self.optimum, self.model.problem.elastic
+        (columns, Z), best, P = self._free, self.optimum, self.model.problem.as_ridge
         ranges = np.column_stack([best.coef] * 2)
         if _independent(Z):
             return ranges

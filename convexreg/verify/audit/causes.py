@@ -15,8 +15,8 @@ from convexreg.errors import CertificationError, InputError
 from convexreg.inputs import Array
 from convexreg.model.model import Model
 from convexreg.problem import data as dataset
-from convexreg.problem.records import Strength
-from convexreg.problem.structure import Separable
+from convexreg.problem.elastic import Elastic
+from convexreg.problem.solution import Strength
 from convexreg.verify.audit.tolerance import intercept_fits, optimum, unrounded
 
 if TYPE_CHECKING:
@@ -82,15 +82,22 @@ def implied_lam(model: Model, coef: Array) -> float:
         return math.nan
 
 
+def _as_mix(P: Elastic, scale: Array) -> tuple[float, Array, Array]:
+    """(r, v, u) with P = r sum v |b| + (1 - r) sum u b^2 on the scaled columns, and v and u of one mean."""
+    l1, l2 = P.l1 / scale, P.l2 / scale**2
+    r = float(l1.sum() / (l1.sum() + l2.sum()))
+    v = l1 / r if r > 0 else l2
+    return r, v, l2 / (1 - r) if r < 1 else v
+
+
 def _stories(model: Model, coef: Array, intercept: float | None, lam: float) -> Iterator[Story]:
-    problem, data = model.problem, model.problem.data
+    problem, data = model.problem, model.problem.given
     if data.kept is None:
         return
     X, y, w = data.rows
 
     def on(weights: Array | None, with_intercept: bool) -> Model:
-        again = {"loss": model.loss} if problem.smooth else {}  # a built-in loss takes on any rows
-        return Model.of(problem.changed(data=dataset.prepare(X, y, weights, with_intercept, data.labels), **again))
+        return Model.of(problem.changed(data=dataset.prepare(X, y, weights, with_intercept, data.labels)))
 
     other = model.replace(standardize=not model.standardize)
     words = f"the penalty on {'standardised' if other.standardize else 'unstandardised'} columns"
@@ -101,12 +108,12 @@ def _stories(model: Model, coef: Array, intercept: float | None, lam: float) -> 
         yield Story(Cause.intercept_added, "an intercept, which the model lacks", on(w, True), coef, intercept or None)
     elif not intercept:
         yield Story(Cause.intercept_omitted, "no intercept", on(w, False), coef, None)
-    if model.intercept and isinstance(P := model.penalty, Separable) and problem.elastic and not problem.elastic.nonneg:
-        r, ones = float(P.r), np.ones((len(y), 1))
+    if model.intercept and (P := problem.as_ridge) and problem.data is data and P.penalised.any() and not P.nonneg:
+        (r, v, u), ones = _as_mix(P, problem.scale), np.ones((len(y), 1))
         if intercept is None:  # the best penalised intercept for these coefficients
             free = 2 * data.total * problem.intercept_of(coef, 0.0)
             intercept = np.sign(free) * max(abs(free) - lam * r, 0) / (2 * data.total + 2 * lam * (1 - r))
-        v, u = (np.append((1 if a is None else a) * problem.scale**k, 1) for a, k in ((P.v, 1), (P.u, 2)))
+        v, u = np.append(v * problem.scale, 1), np.append(u * problem.scale**2, 1)
         wider = sp.hstack([X, ones]) if sp.issparse(X) else np.hstack([X, ones])
         charged = Model(wider, y, penalties.elastic_net(r, v, u), intercept=False, weights=w)
         yield Story(
@@ -116,7 +123,7 @@ def _stories(model: Model, coef: Array, intercept: float | None, lam: float) -> 
             np.append(coef, intercept),
             None,
         )
-    if w is not None and (problem.smooth or w.all()):
+    if w is not None:
         yield Story(Cause.weights_ignored, "all rows weighted alike", on(None, model.intercept), coef, None)
     if model.constraints is None and coef.min() >= 0:
         yield Story(
@@ -130,17 +137,16 @@ def _stories(model: Model, coef: Array, intercept: float | None, lam: float) -> 
 
 def _other_mix(audit: Audit, model: Model) -> tuple[Story, float] | None:
     """The l1 and l2 strengths on `model` that best explain the gradients of the non-zero coefficients."""
-    coef, P, scale, used = audit.coef, model.penalty, model.problem.scale, np.flatnonzero(audit.coef)
-    if not (model.problem.smooth and isinstance(P, Separable)) or len(used) < 3:
+    coef, P, scale, used = audit.coef, model.problem.separable, model.problem.scale, np.flatnonzero(audit.coef)
+    if not model.problem.smooth or P is None or not P.penalised.any() or len(used) < 3:
         return None
-    v = np.ones(len(coef)) if P.v is None else P.v
-    u = v if P.u is None else P.u
+    r, v, u = _as_mix(P, scale)
     terms = np.column_stack([v * np.sign(coef), 2 * u * scale * coef])[used]
     lams = np.linalg.lstsq(terms, -(audit.certificate.balance.gradient / scale)[used], rcond=None)[0].clip(0)
     if not lams.any():
         return None
     words = f"{lams[0]:.6g} on the l1 term and {lams[1]:.6g} on the l2 term (l1_ratio {lams[0] / lams.sum():.4g})"
-    for name, got, share in zip(("l1", "l2"), lams, (float(P.r), 1 - float(P.r)), strict=True):
+    for name, got, share in zip(("l1", "l2"), lams, (r, 1 - r), strict=True):
         own = 0.0 if audit.strength.ball else share * audit.strength.value
         if got and own and (factor := known_factor(model, got / own, 3e-3)):
             words += f"; the {name} term is yours times {factor}"

@@ -3,18 +3,20 @@
 from __future__ import annotations
 
 import math
+from itertools import zip_longest
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from convexreg import certify as checks
 from convexreg import duals
-from convexreg.certify.certificate import Balance, Certificate
-from convexreg.certify.general import best_level
+from convexreg.certify.certificate import Certificate
 from convexreg.inputs import EPS, Array
 from convexreg.model.fit import Fit
 from convexreg.model.model import Model
-from convexreg.problem.records import Candidate, Strength
+from convexreg.problem.problem import Problem
+from convexreg.problem.solution import Solution, Strength
+from convexreg.routes import given
+from convexreg.routes.intercept import best_level
 
 
 class Score(NamedTuple):
@@ -33,15 +35,11 @@ class Score(NamedTuple):
 
 def score(model: Model, coef: Array, strength: Strength, tol: float) -> Score:
     """Each column's violation, less the rounding allowance, over the penalty's gradient."""
-    problem, P = model.problem, model.problem.elastic
-    with np.errstate(all="ignore"):
-        if P or not strength.ball:
-            certificate = checks.certify(problem, Candidate(coef, None, "given", best_level(problem, coef)), strength)
-        else:
-            certificate = duals.kkt(model, coef, t=strength.value)
+    problem, P = model.problem, model.problem.as_ridge
+    certificate = given.judged(problem, strength, Solution(coef, best_level(problem, coef)), step=P is None).certificate
     balance, lam = certificate.balance, certificate.lam
-    miss = np.abs(balance.gradient + balance.penalty + balance.constraints)
-    yardstick = _yardstick(balance, problem.data.norms)
+    miss = np.abs(balance.gradient + balance.penalty + balance.constraints if P else balance.leftover)
+    yardstick = _yardstick(problem, certificate)
     if P and lam < math.inf:
         # A coefficient of 1e-12 in place of 0 is a small error, though its subgradient is +-1.
         as_zero = np.maximum((-balance.gradient if P.nonneg else np.abs(balance.gradient)) - lam * P.l1, 0)
@@ -55,21 +53,25 @@ def score(model: Model, coef: Array, strength: Strength, tol: float) -> Score:
     miss = np.maximum(miss - certificate.stationarity.tolerance * balance.size, 0)
     found = Score(miss / (yardstick + 1e-300), float(certificate.primal_feasibility), certificate, yardstick)
     # Small violations bound the objective only where the penalty curbs every column, well above rounding.
-    curbed = P and P.l1.all() and (1e-9 * balance.size < yardstick).all() and lam > 0 and not certificate.swamped
-    if curbed or found.worst > tol or certificate.ok:
+    curbed = P and P.l1.all() and (1e-9 * balance.size < yardstick).all() and lam > 0
+    if found.worst > tol or ((curbed or certificate.ok) and not duals.leans_on_rounding(problem, coef)):
         return found
     gap, rounding = duals.excess(optimum(model, strength), coef)
     return found._replace(excess=max(gap - rounding, 0.0))
 
 
-def _yardstick(balance: Balance, norms: Array) -> Array:
+def _yardstick(problem: Problem, certificate: Certificate) -> Array:
     """The penalty's slope in each column, which changes with the column's units as its gradient does.
 
     A column with no kink of its own goes by the largest correlation that the penalty holds.
     """
+    balance, norms, lam = certificate.balance, problem.data.norms, certificate.lam
+    terms = problem.penalty.terms if problem.penalty and 0 < lam < math.inf else ()
+    pairs = zip_longest(terms, certificate.witness.penalty[: len(terms)])
+    kinks = sum((term.kinks(len(norms), lam, dual) for term, dual in pairs), np.zeros(len(norms)))
     lengths = np.where(norms > 0, norms, np.inf)
     borrowed = np.abs(balance.penalty / lengths).max() * norms
-    return np.where(balance.slope > 0, balance.slope, np.maximum(borrowed, np.abs(balance.penalty)))
+    return np.where(kinks > 0, kinks, np.maximum(borrowed, np.abs(balance.penalty)))
 
 
 def optimum(model: Model, strength: Strength) -> Fit:
@@ -101,7 +103,7 @@ def unrounded(model: Model, coef: Array, strength: Strength, tol: float) -> tupl
         return best
     fit = optimum(model, strength)
     trials = [coef + np.clip(fit.coef - coef, -room, room)]
-    P, used = model.problem.elastic, np.flatnonzero(coef)
+    P, used = model.problem.as_ridge, np.flatnonzero(coef)
     if P and len(used) <= 400 and fit.lam < math.inf:
         # Solver error or a second solution may hide behind the rounding, so search the whole box.
         from scipy.optimize import lsq_linear

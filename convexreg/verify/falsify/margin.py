@@ -6,22 +6,22 @@ from typing import Any
 
 import numpy as np
 
-from convexreg import certify as checks
 from convexreg import duals, exact
 from convexreg.inputs import EPS, Array
 from convexreg.model.fit import Fit
 from convexreg.model.model import Model
+from convexreg.routes import given
 
 
 def is_optimal(model: Model, coef: Array, strength: dict[str, Any], margin: float) -> bool:
     """Whether `coef` is within `margin` of the certified fit, or of the KKT conditions."""
-    given = duals.candidate(model, coef, None)
+    point = duals.candidate(model, coef, None)
 
     def passes(lam: float | None) -> bool:
-        certificate = checks.certify(model.problem, given._replace(lam=lam), model.strength(**strength))
-        return certificate.worst <= margin and not certificate.swamped
+        certificate = given.judged(model.problem, model.strength(**strength), point, lam).certificate
+        return certificate.worst <= margin and not duals.leans_on_rounding(model.problem, coef)
 
-    if model.problem.elastic and passes(None):
+    if model.problem.as_ridge and passes(None):
         return True
     fit, data = model.solve(**strength), model.problem.data
     # The claim's own size sets its rounding, but a wild claim must not widen its own margin.
@@ -40,7 +40,7 @@ def is_proved_wrong(fit: Fit, coef: Array, margin: float) -> bool:
     """Whether exact arithmetic shows, beyond the margin, that `coef` is infeasible, that some
     feasible point is better, or that its fitted values are not the unique right ones."""
     model, (ball, value) = fit.model, fit.strength
-    if not exact.applies(model):
+    if not model.problem.is_rational:
         return False
     from convexreg.routes.rational.system import rational
 

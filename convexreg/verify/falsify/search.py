@@ -173,7 +173,7 @@ class Search:
         if not found:
             return Falsification(None, done, rejected, dict(tally))
         kind = "wrong" if "wrong" in found else "error"
-        quick = self.model(*found[kind][:2]).problem.elastic
+        quick = self.model(*found[kind][:2]).problem.as_ridge
         case = self.smallest(kind, found[kind], 1500 if quick else 240)
         return Falsification(describe(self.model(case.X, case.y), case), done, rejected, dict(tally))
 

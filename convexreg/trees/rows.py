@@ -13,7 +13,6 @@ from cvxpy.atoms.elementwise.huber import HuberPerspectiveAtom
 
 from convexreg.errors import InputError
 from convexreg.inputs import Array
-from convexreg.problem.declaration import Declaration
 from convexreg.trees.affine import affine, flat, is_linear_atom, jacobians, selection, spread, summands
 
 ENTRYWISE: Any = (Elementwise, HuberPerspectiveAtom)
@@ -127,13 +126,8 @@ def _entry_by_entry(summand: tuple[Array, Any]) -> tuple[Array, Any]:
     return weights, atom
 
 
-def on_rows(loss: Declaration, rows: Array) -> Declaration:
+def resampled(loss: Any, n: int, rows: Array, eta: cp.Variable) -> Any:
     """The loss on `rows`, which may repeat."""
-    eta = cp.Variable(len(rows), name="eta")
-    return Declaration(loss.function, eta, [_resampled(loss.trees[0], loss.variable.size, rows, eta)])
-
-
-def _resampled(loss: Any, n: int, rows: Array, eta: cp.Variable) -> Any:
     if (terms := terms_by_row(loss, n)) is not None:
         chosen = entries(terms, rows, np.arange(len(rows)), eta)
         return chosen if loss.shape == (n,) else cp.sum(chosen)
@@ -142,9 +136,9 @@ def _resampled(loss: Any, n: int, rows: Array, eta: cp.Variable) -> Any:
     if loss.size == 1 and len(varying) == 1:
         pooled = isinstance(loss, SYMMETRIC) and _own_rows(varying[0], n)
         if pooled or varying[0].size == 1:
-            inner = _resampled(varying[0], n, rows, eta)
+            inner = resampled(varying[0], n, rows, eta)
             return loss.copy([arg if arg.is_constant() else inner for arg in loss.args])
     raise InputError(
         "This loss ties rows together, so it has no meaning on a sample of them. "
-        "Cross-validation and the bootstrap need a loss in which each term reads one row of eta."
+        "Zero weights, cross-validation and the bootstrap need a loss in which each term reads one row of eta."
     )

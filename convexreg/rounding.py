@@ -1,0 +1,28 @@
+"""What double precision can and cannot resolve."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from convexreg.inputs import EPS, Array
+
+ROUNDING = 8 * EPS  # what a sum of products may lose, as a share of its terms
+DEPENDENT = 1e-13  # a singular value under this share of the largest is rounding, with room to spare
+TINY = 1e-300  # added to a denominator, so that 0 / 0 is 0
+
+
+def numerical_rank(singular_values: Array) -> int:
+    """How many singular values stand clear of rounding. The columns should have equal lengths."""
+    return int(np.count_nonzero(singular_values > DEPENDENT * singular_values.max(initial=0)))
+
+
+def has_independent_columns(matrix: Array) -> bool:
+    rows, columns = matrix.shape
+    if columns == 0 or columns > rows:
+        return columns == 0
+    return numerical_rank(np.linalg.svd(matrix / (np.linalg.norm(matrix, axis=0) + TINY), compute_uv=False)) == columns
+
+
+def signs(count: int) -> Array:
+    """A fixed pattern of +-1 with no structure, to stand in for rounding errors."""
+    return np.sign(np.cos(2.4 * np.arange(count) ** 2))

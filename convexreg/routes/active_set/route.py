@@ -1,0 +1,104 @@
+"""The reference route: least squares, ridge, the lasso and the elastic net in floating point."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from convexreg.errors import TooLargeError
+from convexreg.inputs import Array
+from convexreg.problem.problem import Problem
+from convexreg.problem.solution import ACCURATE, FLOOR, UNPENALISED, Solution, Strength
+from convexreg.routes.active_set import reference
+from convexreg.routes.active_set.reference import Estimate, Points
+from convexreg.routes.active_set.ridge import KernelSpectrum, Spectrum
+
+NAME = "reference"
+VERY_ACCURATE = 1e-11  # what is asked for where exact arithmetic takes only milliseconds
+MAX_DENSIFIED = 1e7  # entries of a sparse X that an SVD may fill in
+MAX_CHECKED_AGAIN = 2_000_000  # entries of X, past which every stronger route is too slow
+MAX_GRAM = 5000  # columns
+
+
+def accepts(problem: Problem) -> bool:
+    return problem.as_ridge is not None
+
+
+def solve(problem: Problem, strength: Strength, start: Solution | None) -> Iterator[Solution]:
+    P = problem.as_ridge
+    assert P is not None
+    try:
+        yield _solution(problem, estimate(problem, strength))
+        is_ridge = not P.l1.any() and not P.nonneg and 0 < strength.value < math.inf
+        if is_ridge and not problem.is_rational and problem.data.p <= MAX_GRAM:
+            yield _solution(problem, _by_active_set(problem, strength))  # Cholesky is blind to column scales
+    except TooLargeError:
+        if not problem.data.design.sparse:  # else cones may still fit in memory
+            raise
+
+
+def estimate(problem: Problem, strength: Strength) -> Estimate:
+    P = problem.as_ridge
+    assert P is not None
+    if strength in (FLOOR, Strength(True, 0.0)) and P.penalised.any():
+        return reference.floor(problem.data, P)
+    if strength.value == math.inf:
+        strength = UNPENALISED
+    svd = spectrum(problem)
+    return svd.solve(strength) if svd else _by_active_set(problem, strength)
+
+
+def trace(problem: Problem, ball: bool, values: Array) -> Points | None:
+    """The fits at all of `values`, from the strongest penalty on; None where one at a time is as quick."""
+    P = problem.as_ridge
+    if P is None or not P.l1.any() or values.max() == math.inf:
+        return None
+    if not ball:
+        return reference.at_lams(problem.data, P, values)
+    return Points(*map(np.array, zip(*reference.at_radii(problem.data, P, values), strict=True)))
+
+
+def spectrum(problem: Problem) -> Spectrum | KernelSpectrum | None:
+    """The SVD, where the problem is ridge or least squares and X is fit for one."""
+    P, (n, p) = problem.as_ridge, problem.data.design.shape
+    if P is None or P.l1.any() or P.nonneg:
+        return None
+    if "spectrum" not in problem.cache:
+        if not problem.data.design.sparse or n * p <= MAX_DENSIFIED:
+            problem.cache["spectrum"] = Spectrum(problem.data, P.l2)
+        else:
+            wide = p > n and (P.l2.all() or not P.l2.any())
+            problem.cache["spectrum"] = KernelSpectrum(problem.data, P.l2) if wide else None
+    return problem.cache["spectrum"]
+
+
+def _by_active_set(problem: Problem, strength: Strength) -> Estimate:
+    data, P, values = problem.data, problem.as_ridge, np.array([strength.value])
+    assert P is not None
+    if strength.ball and P.penalised.any():
+        return next(reference.at_radii(data, P, values))
+    return reference.at_lams(data, P, np.zeros(1) if strength.ball else values).point(0)
+
+
+def _solution(problem: Problem, found: Estimate) -> Solution:
+    lam, coef, error, tied = found
+    least = not leaves_ties_open(problem, lam, tied)
+    doubtful = bool(in_doubt(problem, error, tied, np.count_nonzero(coef))) or not least
+    return Solution(coef, 0.0, lam, route=NAME, error=float(error), doubtful=doubtful, least=least)
+
+
+def leaves_ties_open(problem: Problem, lam: float, tied: bool) -> bool:
+    """Where many fits have no loss to choose by, the active-set method finds the least l1 norm only."""
+    P = problem.as_ridge
+    return bool(P and tied and lam == 0 and P.l2.any() and (P.l1.any() or P.nonneg))
+
+
+def in_doubt(problem: Problem, errors: Any, tied: Any, active: Any) -> Any:
+    """Whether a stronger route is worth its cost: always for a real doubt, and sooner if it is cheap."""
+    entries = math.prod(problem.data.design.shape)
+    cheap, affordable = (active <= 30) & (entries <= 20_000), (active <= 60) & (entries <= 200_000)
+    inaccurate = ~(errors <= np.where(cheap, VERY_ACCURATE, ACCURATE))
+    return (inaccurate | (tied & affordable)) & (entries <= MAX_CHECKED_AGAIN)

@@ -1,0 +1,110 @@
+"""Put a solution before the checker, with the best witness to be had for it."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from convexreg.certify.certificate import Certificate, Verdict
+from convexreg.certify.check import check
+from convexreg.certify.claim import claim, coefficients
+from convexreg.certify.policy import STALLED, Policy
+from convexreg.problem.problem import Problem
+from convexreg.problem.solution import FLOOR, UNPENALISED, Solution, Strength, Witness
+from convexreg.routes.conic import least, rays
+from convexreg.routes.repair import repaired
+from convexreg.terms.general import General
+
+FAINT = 1e-5  # a row with less than this share of the greatest curvature may be fading along a ray
+INTERPOLATES = 1e-9  # a loss under this share of the empty model's may be rounding
+
+
+class Answer(NamedTuple):
+    solution: Solution
+    certificate: Certificate
+
+    @property
+    def ok(self) -> bool:
+        return self.certificate.ok
+
+
+def judge(problem: Problem, strength: Strength, solution: Solution, policy: Policy | None = None) -> Answer:
+    """The checker's verdict. Nothing here can turn a failure into a pass but a witness that it accepts."""
+    stated, at = _stated(problem, strength, solution)
+    certificate = check(stated, at, solution, policy)
+    for witness in () if certificate.ok else _other_witnesses(stated, at, solution, certificate, policy):
+        if (other := check(stated, at, solution._replace(witness=witness), policy)).ok:
+            solution, certificate = solution._replace(witness=witness), other
+            break
+    if certificate.ok and not problem.as_ridge and _may_fall_for_ever(problem, strength, solution, certificate):
+        doubt = "The objective can go on falling along a ray, too slowly for the residuals to show it."
+        certificate = replace(certificate, verdict=Verdict.inconclusive, doubt=doubt)
+    lam = math.inf if stated is not problem and at != strength and _at_floor(strength, solution) else certificate.lam
+    return Answer(solution, certificate.noted(lam, solution.error))
+
+
+def _at_floor(strength: Strength, solution: Solution) -> bool:
+    return strength == FLOOR or (strength.ball and solution.lam == math.inf)
+
+
+def _stated(problem: Problem, strength: Strength, solution: Solution) -> tuple[Problem, Strength]:
+    """With no finite multiplier, the claim is that the point has the least loss among P's minimisers."""
+    if _at_floor(strength, solution):
+        return at_least_penalty(problem), UNPENALISED
+    if strength == UNPENALISED and problem.penalty is not None and problem.penalty.domain:
+        return problem.unpenalised, strength
+    return problem, strength
+
+
+def at_least_penalty(problem: Problem) -> Problem:
+    if "at least penalty" not in problem.cache:
+        problem.cache["at least penalty"] = problem.restricted(*least.lowest(problem).minimisers)
+    return problem.cache["at least penalty"]
+
+
+def _other_witnesses(
+    problem: Problem, strength: Strength, solution: Solution, failed: Certificate, policy: Policy | None
+) -> Iterator[Witness]:
+    if failed.verdict is Verdict.refuted or not failed.slackness.ok:
+        return
+    point = claim(problem, strength, solution.coef, solution.level, np.float64(solution.lam), solution.witness)
+    if (
+        point.lam == 0
+        and problem.loss.is_nonneg
+        and point.loss <= INTERPOLATES * problem.loss_at(0 * solution.coef, 0.0)
+    ):
+        zeros = [
+            None if isinstance(term, General) else 0 * term.argument(point.eta.value) for term in problem.loss.terms
+        ]
+        yield Witness(tuple(zeros), rival=solution.witness.rival)  # a loss of zero needs no force to hold it
+    if failed.stationarity.ok and (witness := repaired(point, stalled=policy is STALLED)) is not None:
+        yield witness
+
+
+def _may_fall_for_ever(problem: Problem, strength: Strength, solution: Solution, certificate: Certificate) -> bool:
+    """The gap shows that the objective is near its infimum, but not that the infimum is reached."""
+    fades = rays.fading_parts(problem)
+    if not fades or (fades == {"loss"} and problem.smooth and not _has_faint_rows(problem, solution)):
+        return False
+    # A point that is optimal is also optimal without the parts that exert no force on it.
+    beta, tolerance = coefficients(problem, solution.coef), certificate.slackness.tolerance
+    if _at_floor(strength, solution):
+        strength = FLOOR
+    elif strength.ball and problem.penalty is not None:
+        slack = strength.value - problem.penalty_at(solution.coef) > tolerance * problem.penalty.magnitude(beta)
+        strength = UNPENALISED if slack or solution.lam == 0 else strength
+    elif not certificate.balance.penalty.any():
+        strength = UNPENALISED
+    slacks = [rule.slack(beta) for rule in problem.constraints]
+    binding = [slack <= tolerance * scale for slack, scale in slacks]
+    return rays.endless_descent(problem, strength, binding) is not rays.Ray.NONE
+
+
+def _has_faint_rows(problem: Problem, solution: Solution) -> bool:
+    curvature = problem.loss.derivatives(problem.eta(solution.coef, solution.level))[1]
+    at_origin = problem.loss.derivatives(np.zeros(problem.data.n))[1]
+    return bool(curvature.min() < FAINT * max(curvature.max(), at_origin.max()))

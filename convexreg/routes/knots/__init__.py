@@ -1,0 +1,1 @@
+"""Trend filters and their kin, by an active set of knots."""

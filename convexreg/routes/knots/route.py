@@ -1,0 +1,191 @@
+"""The knots route: a smooth loss of a signal, with the penalty  sum_i w_i |(D b)_i|  for a banded D.
+
+It keeps the signs of the non-zero differences, the knots. It minimises over their face, drops knots
+that change sign, and adds those whose dual passes its bound. Every round lowers the objective.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+import scipy.sparse as sp
+
+from convexreg.inputs import Array
+from convexreg.problem.problem import Problem
+from convexreg.problem.solution import FLOOR, Solution, Strength, Witness
+from convexreg.rounding import ROUNDING
+from convexreg.routes.knots.banded import Banded, Face
+from convexreg.terms.kinked import Kinked
+
+NAME = "knots"
+MAX_BAND = 8  # columns that a row of D may span
+MIN_POINTS, MAX_POINTS = 30, 20_000  # outside these the cone route is quicker
+NEWTON_STEPS = 200  # quadratic models of the loss; far from the answer each gains about 1 in eta
+CONVERGED = 1e-9  # a step this small, next to eta, leaves an error of its square
+SAME_LAM = 1e-13
+NO_LAM = 1e-20  # of lambda_max: a ball that is not yet reached here is taken to be slack
+
+
+class State(NamedTuple):
+    face: Face
+    lam: float
+
+
+def accepts(problem: Problem) -> bool:
+    if "signal" not in problem.cache:
+        problem.cache["signal"] = _signal(problem)
+    return problem.cache["signal"] is not None
+
+
+def _signal(problem: Problem) -> Any:
+    """X as a sparse matrix, if each row observes one coefficient and the penalty is of this route's kind."""
+    P, data = problem.penalty, problem.data
+    if P is None or problem.rules or not problem.smooth or data.kept is None or not MIN_POINTS <= data.p <= MAX_POINTS:
+        return None
+    if len(P.terms) != 1 or len(P.composites) != 1 or P.constant or not isinstance(h := P.terms[0].function, Kinked):
+        return None
+    argument = P.terms[0].argument
+    if argument.is_selection or not argument.is_echelon or np.any(argument.b) or (h.low != -h.high).any():
+        return None
+    D, (X, _, w) = argument.A, data.rows
+    spans = np.maximum.reduceat(D.indices, D.indptr[:-1]) - np.minimum.reduceat(D.indices, D.indptr[:-1])
+    if spans.max() > MAX_BAND or (X.nnz if sp.issparse(X) else np.count_nonzero(X)) > X.shape[0]:
+        return None
+    X = sp.csr_array(X if w is None else X[w > 0])
+    # An intercept must be a constant added to the signal, which the penalty does not see.
+    ignores_constants = (np.abs(D.sum(axis=1)) <= ROUNDING * abs(D).sum(axis=1)).all() and np.ptp(X.data) == 0
+    return X if (np.diff(X.indptr) == 1).all() and (ignores_constants or not data.intercept) else None
+
+
+class Signal:
+    """The state of the search. Each solve starts from the one before."""
+
+    def __init__(self, problem: Problem, start: State | None) -> None:
+        assert problem.penalty is not None
+        (term,), self.problem, self.X = problem.penalty.terms, problem, problem.cache["signal"]
+        self.weights, self.system = term.function.high, Banded(term.argument.A)
+        zeros = np.zeros(problem.data.p), np.zeros(len(self.weights))
+        self.face = start.face if start else Face(zeros[0], zeros[1], zeros[1], zeros[0])
+
+    def minimise(self, lam: float) -> None:
+        """Newton's method on the loss, with each quadratic model minimised exactly."""
+        for _ in range(NEWTON_STEPS):
+            before = self.face
+            gradient, h = self._derivatives(before.coef)
+            self.face = self._minimise_model(h, h * before.coef - gradient, lam)
+            step = self.face.coef - before.coef
+            if self.problem.squared or (np.abs(step) <= CONVERGED * (self.problem.spread + np.abs(before.coef))).all():
+                return
+            share, value = 1.0, self._objective(before, lam)
+            while self._objective(self.face, lam) > value + ROUNDING * abs(value) and share > ROUNDING:
+                share, self.face = share / 2, _between(before, self.face, 0.5)
+
+    def slope(self) -> float:
+        """dP / dlam on the current face."""
+        signs = np.sign(self.face.differences)
+        moved = self.system.solve(0 * self.face.coef, 0 * self.face.coef, self.weights * signs)
+        return float(self.weights * signs @ moved.differences)
+
+    @property
+    def penalty(self) -> float:
+        return float(self.weights @ np.abs(self.face.differences))
+
+    def _derivatives(self, coef: Array) -> tuple[Array, Array]:
+        problem, eta = self.problem, self.X @ coef
+        if problem.squared:
+            y, w = problem.data.observed
+            first, second = 2 * w * (eta - ((y - problem.origin.anchor) - problem.origin.offset)), 2 * w
+        else:
+            first, second = problem.loss.derivatives(eta)
+        return first @ self.X, second @ self.X.power(2)
+
+    def _objective(self, face: Face, lam: float) -> float:
+        charge = lam * self.weights @ np.abs(face.differences) if lam < math.inf else 0.0
+        return float(np.nan_to_num(self.problem.loss.value(self.X @ face.coef) + charge, nan=np.inf))
+
+    def _minimise_model(self, h: Array, c: Array, lam: float) -> Face:
+        """Minimise  b'diag(h)b / 2 - c'b + lam P(b)."""
+        bound = lam * self.weights
+
+        def on_face(signs: Array, start: Face) -> Face:
+            self.system.factor(h, signs == 0)
+            return self.system.solve(c, start.coef, np.where(signs == 0, start.u, np.copysign(bound, signs)))
+
+        def gain(new: Face, old: Face) -> float:
+            in_loss = (c - h * (new.coef + old.coef) / 2) @ (new.coef - old.coef)
+            return float(in_loss + bound @ (np.abs(old.differences) - np.abs(new.differences)))
+
+        face, signs = self.face, np.sign(self.face.differences) * (lam < math.inf)
+        for _ in range(20 * len(signs)):
+            target = bold = on_face(signs, face)
+            kept = signs
+            while (crossed := kept * bold.differences < 0).any():  # try dropping them all at once
+                bold = on_face(kept := kept * ~crossed, face)
+            if kept is not signs and not gain(bold, face) > 0:
+                face, signs = _to_first_crossing(face, target, signs)
+                continue
+            face, signs = bold, np.sign(bold.differences)
+            if not (entering := _peaks(np.abs(face.u) / bound * (signs == 0))).any():
+                break
+            signs = np.where(entering, np.sign(face.u), signs)
+        return face
+
+
+def _between(first: Face, second: Face, share: float) -> Face:
+    return Face(*(a + share * (b - a) for a, b in zip(first, second, strict=True)))
+
+
+def _to_first_crossing(face: Face, target: Face, signs: Array) -> tuple[Face, Array]:
+    """Move toward `target` until a difference reaches zero, and drop that knot."""
+    crosses = signs * target.differences < 0
+    times = np.where(crosses, face.differences / (face.differences - target.differences), np.inf)
+    moved, stays = _between(face, target, times.min()), times > times.min()
+    return moved._replace(differences=moved.differences * stays), signs * stays
+
+
+def _peaks(pressure: Array) -> Array:
+    """Where the dual passes its bound by more than at either neighbour."""
+    padded = np.pad(pressure, 1)
+    return (pressure > 1 + 2 * ROUNDING) & (pressure >= padded[:-2]) & (pressure > padded[2:])
+
+
+def solve(problem: Problem, strength: Strength, start: Solution | None) -> Iterator[Solution]:
+    warm = start.state if start is not None and isinstance(start.state, State) else None
+    signal = Signal(problem, warm)
+    if strength in (FLOOR, Strength(True, 0.0)):
+        lam = _lambda_max(signal)
+    elif strength.ball:
+        lam = _multiplier(signal, strength.value, warm.lam if warm else _lambda_max(signal) / 2)
+    else:
+        signal.minimise(lam := strength.value)
+    if 0 < lam < math.inf:
+        coef, u, _, last_step = signal.face
+        level = 0.0 if problem.squared else float(problem.data.x_mean.value @ coef)
+        isolated = signal.system.h.all() and not problem.data.intercept
+        error = problem.relative(last_step, coef) if isolated else None
+        yield Solution(coef, level, lam, Witness(penalty=(u,)), NAME, error, least=True, state=State(signal.face, lam))
+
+
+def _lambda_max(signal: Signal) -> float:
+    signal.minimise(math.inf)
+    return float(np.abs(signal.face.u / signal.weights).max())
+
+
+def _multiplier(signal: Signal, t: float, lam: float) -> float:
+    """The lam at which P = t, by Newton's method inside a bracket; 0 if the ball seems slack."""
+    low, high, first = 0.0, math.inf, lam
+    while lam > NO_LAM * first:
+        signal.minimise(lam)
+        excess, slope = signal.penalty - t, signal.slope()
+        low, high = (lam, high) if excess > 0 else (low, lam)
+        step = -excess / slope if slope < 0 else -math.inf
+        if abs(step) <= SAME_LAM * lam or abs(excess) <= ROUNDING * t or high - low <= SAME_LAM * lam:
+            return lam
+        if max(low, lam / 10) < lam + step < high:
+            lam += step
+        else:
+            lam = math.sqrt(low * high) if low > 0 and high < math.inf else lam / 10 if excess < 0 else 10 * lam
+    return 0.0

@@ -1,0 +1,99 @@
+"""Certified answers along a range of strengths."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from convexreg.certify.check import check_path
+from convexreg.certify.policy import TO_ROUNDING
+from convexreg.errors import UnboundedError
+from convexreg.inputs import Array
+from convexreg.problem.problem import Problem
+from convexreg.problem.solution import Solution, Strength
+from convexreg.routes.active_set import reference
+from convexreg.routes.active_set import route as active_set
+from convexreg.routes.active_set.reference import Points
+from convexreg.routes.conic import loss_blocks
+from convexreg.routes.conic.frame import pattern
+from convexreg.routes.judge import Answer, judge
+
+SAME_FIT = 1e-9  # of the largest y: a knot whose fit moves by more when solved anew was wrong
+KNOWN_KNOT = 1e-7  # the largest estimated error at which a knot still counts as exact
+
+Solver = Callable[[Strength, Solution | None], Answer]  # gives a certified answer, or raises
+
+
+class Trace(NamedTuple):
+    """One point to a row, from the strongest penalty to the weakest."""
+
+    lams: Array
+    coefs: Array
+    levels: Array
+    residuals: Array
+    complete: bool = False  # whether the points are all the knots
+
+
+def along(problem: Problem, ball: bool, values: Array, solve: Solver) -> Trace:
+    if (points := active_set.trace(problem, ball, values)) is not None:
+        return _mended(problem, points, values if ball else None, solve)
+    rows, start = [], None
+    for value in values:
+        strength = Strength(ball, float(value))
+        try:
+            start, certificate = solve(strength, start)
+        except UnboundedError as error:
+            raise UnboundedError(f"At {strength}: {error}") from None
+        rows.append((certificate.lam, start.coef, start.level, certificate.worst))
+    lams, coefs, levels, residuals = map(np.array, zip(*rows, strict=True))
+    return Trace(lams, coefs, levels, residuals)
+
+
+def knots(problem: Problem, solve: Solver) -> Trace:
+    assert problem.as_ridge is not None
+    return _mended(problem, reference.knots(problem.data, problem.as_ridge), None, solve, complete=True)
+
+
+def _mended(problem: Problem, points: Points, ts: Array | None, solve: Solver, complete: bool = False) -> Trace:
+    """Check all the points in a few matrix products, and solve anew each one in doubt."""
+    data, (lams, coefs, errors, tied) = problem.data, points
+    strengths: Any = lams if ts is None else ts
+    certified, residuals = check_path(problem, Strength(ts is not None, strengths), coefs, np.zeros(len(lams)), lams)
+    for i in np.flatnonzero(~certified & (residuals <= TO_ROUNDING.kkt)):  # they may lack only a witness
+        certified[i] = judge(problem, Strength(ts is not None, strengths[i]), Solution(coefs[i], lam=lams[i])).ok
+    doubtful = ~certified | (tied & (lams == 0) & (problem.as_ridge.l2.any() or data.p < data.n))  # type: ignore[union-attr]
+    if tied.any() or not errors.max() <= active_set.VERY_ACCURATE:
+        doubtful |= active_set.in_doubt(problem, errors, tied, np.count_nonzero(coefs, axis=1))
+    for i in np.flatnonzero(doubtful):
+        found, certificate = solve(Strength(False, lams[i]) if ts is None else Strength(True, ts[i]), None)
+        moved = np.abs(data.design.predict(found.coef - coefs[i])).max() > SAME_FIT * np.abs(data.target).max()
+        complete = complete and not moved and errors[i] < KNOWN_KNOT
+        if not complete or not certified[i]:
+            lams[i], coefs[i], residuals[i] = certificate.lam, found.coef, certificate.worst
+    return Trace(lams, coefs, np.zeros(len(lams)), residuals, complete and lams[-1] == 0)
+
+
+def default_lams(problem: Problem, lambda_max: float) -> Array:
+    """A falling geometric grid from lambda_max or, where that is infinite, from a strong lam."""
+    count = 100 if problem.as_ridge else 30
+    if lambda_max == 0:
+        return np.zeros(1)
+    if lambda_max < math.inf:
+        return lambda_max * np.geomspace(1, 1e-4 if problem.data.n > problem.data.p else 1e-2, count)
+    # From where the penalty costs a thousand times the loss for the widest column, to where it
+    # costs a ten-thousandth for the narrowest.
+    size, force = (a[:-1] for a in loss_blocks.units(problem))
+    natural = size * problem.scale
+    low, high = sorted(_cost(problem, cap) for cap in (natural.min(), natural.max()))
+    return np.geomspace(1e3 * (size @ force) / low, 1e-4 * (size @ force) / high, count)
+
+
+def _cost(problem: Problem, cap: float) -> float:
+    """About what P charges for coefficients of size `cap`, at the first point inside its domain."""
+    for point in np.multiply.outer(4.0 ** -np.arange(30), np.abs(pattern(cap / problem.scale))):
+        if 0 < (change := abs(problem.penalty_at(point) - problem.penalty_at(point / 2))) < math.inf:
+            return change
+    return 1.0
