@@ -1,6 +1,6 @@
-"""The checker: the only code that a certificate asks you to believe.
+"""The checker: the code that a certificate asks you to believe, with the planes of `terms/`.
 
-It is given a problem, a point and some dual variables, and trusts none of the last two. It multiplies,
+It is given a problem, a point and some dual variables, and trusts neither of the last two. It multiplies,
 projects on dual sets and compares. It never solves, and imports no route. Read it in this order:
 
     policy       every tolerance, with its reason
@@ -10,7 +10,11 @@ projects on dual sets and compares. It never solves, and imports no route. Read 
     gap          how far the objective could still fall
     declared     whether the terms are the user's own expressions
     check        the verdict
+
+These cannot certify anything:
+
+    failure      whether a failure refutes the point, and how large it is
     certificate  the record that is returned
 
-docs/certificates.md derives it.
+`path` hands a whole path to `check`. docs/certificates.md derives it all.
 """

@@ -1,4 +1,8 @@
-"""Take one plane from each term, and add them up. At an optimum their slopes cancel."""
+"""Take one plane from each term, and add them up. At an optimum their slopes cancel.
+
+A term offers two kinds of plane. A tangent's slope is a subgradient at the point, which is what
+stationarity asks about. A minorant's slope is any member of the dual set, and its `excess` is the price.
+"""
 
 from __future__ import annotations
 
@@ -9,12 +13,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from convexreg.certify.claim import Claim, column
+from convexreg.certify.claim import Claim, per_point
+from convexreg.certify.policy import RESOLUTION
 from convexreg.inputs import Array
 from convexreg.terms.term import Plane, Point, Term
 
 # (term, point, weight, dual variable) -> a plane under weight * term
-Rule = Callable[[Term, Point, Any, Any], Plane]
+PlaneOf = Callable[[Term, Point, Any, Any], Plane]
 
 
 class Balance(NamedTuple):
@@ -25,43 +30,79 @@ class Balance(NamedTuple):
     penalty: Array
     constraints: Array
     residual: Array
-    other_terms: Array  # the size of the terms of `penalty` and `constraints`
+    other_terms: Any  # the size of the terms of `penalty` and `constraints`
     excess: Any  # how far the sum of all the planes lies under the Lagrangian, at the point
+    snapped: bool  # whether some plane was taken at a kink beside the point
     multipliers: list[Any]  # the dual variable of each constraint
 
 
-def add_up(claim: Claim, rule: Rule, eta: Point, like: Balance | None = None) -> Balance:
-    """`like` is an earlier balance, whose X' theta is reused if theta is the same."""
-    problem, witness = claim.problem, claim.witness
-    planes = [rule(term, eta, 1.0, dual) for term, dual in zip_longest(problem.loss.terms, witness.loss)]
-    theta = reduce(Plane.plus, planes)
-    same = like is not None and np.array_equal(theta.slope, like.theta.slope)
-    gradient = like.gradient if like is not None and same else problem.predictor.adjoint(theta.slope)
+class Summand(NamedTuple):
+    """weight * term, a function of beta, with the witness's dual variable for it."""
 
-    zero = np.zeros(gradient.shape)
-    slopes, sizes, excess, residual, duals = {"penalty": zero, "constraints": zero}, zero, theta.excess, gradient, {}
-    for part, term, weight, dual in _in_order(claim):
-        if dual is None and not term.smooth and not term.needs_witness:
-            dual = term.cancelling(residual, claim.beta)
-        plane = rule(term, claim.beta, weight, dual)
-        slopes[part], residual = slopes[part] + plane.slope, residual + plane.slope
-        sizes, excess, duals[id(term)] = sizes + plane.size, excess + plane.excess, dual
-    multipliers = [duals[id(term)] for term in problem.rules]
-    return Balance(theta, gradient, slopes["penalty"], slopes["constraints"], residual, sizes, excess, multipliers)
+    term: Any
+    weight: Any
+    dual: Any
+    is_constraint: bool
+
+    @property
+    def is_left_to_us(self) -> bool:
+        """Whether its best dual variable is missing, and follows from the other terms' slopes."""
+        return self.dual is None and not self.term.smooth and not self.term.needs_witness
 
 
-def _in_order(claim: Claim) -> list[tuple[str, Any, Any, Any]]:
-    """The terms in beta, with those whose dual is left to the checker last."""
+def tangents(claim: Claim, tolerance: float, like: Balance | None = None) -> Balance:
+    """The subgradients nearest to the witness's duals. An entry within `tolerance` of a kink is on it."""
+    return _add_up(claim, lambda term, x, weight, dual: term.subgradient(x, weight, dual, tolerance), claim.eta, like)
+
+
+def minorants(claim: Claim, like: Balance | None = None) -> Balance:
+    """The witness's duals themselves, each moved into its dual set."""
+    from_centring = claim.eta.terms.mean(axis=-1, keepdims=True)  # it spreads each row's rounding over all
+    eta = claim.eta._replace(terms=claim.eta.terms + (from_centring + RESOLUTION * claim.problem.typical_eta))
+    return _add_up(claim, lambda term, x, weight, dual: term.minorant(x, weight, dual), eta, like)
+
+
+def _add_up(claim: Claim, plane_of: PlaneOf, eta: Point, like: Balance | None) -> Balance:
+    """`like` is an earlier balance, whose product X' theta serves again if theta is the same."""
+    problem = claim.problem
+    of_loss = [plane_of(term, eta, 1.0, dual) for term, dual in zip_longest(problem.loss.terms, claim.witness.loss)]
+    theta = reduce(Plane.plus, of_loss)
+    if like is not None and np.array_equal(theta.slope, like.theta.slope):
+        gradient = like.gradient
+    else:
+        gradient = problem.predictor.adjoint(theta.slope)
+
+    residual, excess, snapped = gradient, theta.excess, theta.snapped
+    penalty = constraints = sizes = np.zeros(gradient.shape)
+    duals = {}
+    for summand in _summands(claim):
+        term = summand.term
+        duals[term] = term.cancelling(residual, claim.beta) if summand.is_left_to_us else summand.dual
+        plane = plane_of(term, claim.beta, summand.weight, duals[term])
+        if summand.is_constraint:
+            constraints = constraints + plane.slope
+        else:
+            penalty = penalty + plane.slope
+        residual = residual + plane.slope
+        sizes = sizes + plane.size
+        excess = excess + plane.excess
+        snapped = snapped or plane.snapped
+    multipliers = [duals[rule] for rule in problem.rules]
+    return Balance(theta, gradient, penalty, constraints, residual, sizes, excess, snapped, multipliers)
+
+
+def _summands(claim: Claim) -> list[Summand]:
+    """The penalty's terms and the constraints, with those that are left to us last."""
     problem, witness, found = claim.problem, claim.witness, []
-    if problem.penalty is not None and np.any(claim.lam):
+    if problem.penalty is not None and np.count_nonzero(claim.lam):
         for term, dual in zip_longest(problem.penalty.terms, witness.penalty):
-            found.append(("penalty", term, column(claim.lam), dual))
-    for number, (rule, dual) in enumerate(zip_longest(problem.rules, witness.constraints)):
-        found.append(("constraints" if number < len(problem.constraints) else "penalty", rule, 1.0, dual))
-    return sorted(found, key=lambda entry: entry[3] is None and not entry[1].smooth)
+            found.append(Summand(term, per_point(claim.lam), dual, is_constraint=False))
+    for rule, dual in zip_longest(problem.rules, witness.constraints):
+        found.append(Summand(rule, 1.0, dual, is_constraint=rule in problem.constraints))
+    return sorted(found, key=lambda summand: summand.is_left_to_us) if len(found) > 1 else found
 
 
-def terms_of(claim: Claim, balance: Balance, wanted: Array) -> Array:
+def residual_terms(claim: Claim, balance: Balance, wanted: Array) -> Array:
     """|X|' (terms of theta) + the other terms: all that was added up to make each residual in the mask `wanted`."""
     columns = wanted if wanted.ndim == 1 else np.asarray(wanted.any(axis=0))
     return claim.problem.predictor.adjoint_terms(balance.theta.size, columns) + balance.other_terms
@@ -69,10 +110,11 @@ def terms_of(claim: Claim, balance: Balance, wanted: Array) -> Array:
 
 def intercept_residual(claim: Claim, balance: Balance) -> tuple[Any, Any]:
     """The residual and its terms for the intercept, whose column is all ones."""
-    problem = claim.problem
+    problem, level = claim.problem, claim.level
     if not problem.data.intercept:
-        return claim.level, np.abs(claim.level)  # the level must be zero
-    if problem.squared:  # on centred data the level stands apart, and adds total * level^2 to the loss
-        typical = problem.spread + abs(problem.origin.value) + claim.beta.terms @ np.abs(problem.data.x_mean.value)
-        return claim.level, np.abs(claim.level) + typical
-    return balance.theta.slope.sum(axis=-1), balance.theta.size.sum(axis=-1)
+        return level, abs(level)  # the level must be zero
+    if not problem.squared:
+        return balance.theta.slope.sum(axis=-1), balance.theta.size.sum(axis=-1)
+    # On centred data the best level is zero. The intercept is mean(y) + level - mean(X)'beta.
+    of_y, of_x = problem.spread + abs(problem.origin.value), claim.beta.terms @ np.abs(problem.data.x_mean.value)
+    return level, abs(level) + of_y + of_x

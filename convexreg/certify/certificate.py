@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from enum import StrEnum
 from typing import Any, NamedTuple
 
@@ -101,7 +101,9 @@ class Certificate(Report):
 
     def noted(self, lam: float, coef_error: float | None) -> Certificate:
         """With what a route knows, and the verdict does not depend on."""
-        return replace(self, lam=lam, coef_error=coef_error)
+        noted = object.__new__(Certificate)  # `replace` would cost a twentieth of a small fit
+        noted.__dict__.update(self.__dict__, lam=lam, coef_error=coef_error)
+        return noted
 
     def __bool__(self) -> bool:
         return self.ok

@@ -11,7 +11,7 @@ import numpy as np
 
 from convexreg.inputs import Array
 from convexreg.problem.problem import Problem
-from convexreg.problem.solution import Strength, Witness
+from convexreg.problem.solution import Solution, Strength, Witness
 from convexreg.terms.term import Point
 
 
@@ -21,44 +21,49 @@ class Claim(NamedTuple):
     problem: Problem
     strength: Strength
     beta: Point
-    level: Any
-    eta: Point
+    level: Any  # the intercept of the centred columns
+    eta: Point  # the linear predictor
     lam: Any
     witness: Witness
-    loss: Any  # the value of each at the point
-    penalty: Any
+    loss: Any  # its value at the point
+    penalty: Any  # likewise
+    objective: Any  # |loss| + |lam P|, which the gap is a share of
 
-    @property
-    def objective(self) -> Any:
-        """|loss| + |lam P|, which the gap is a share of."""
-        return np.abs(self.loss) + np.abs(np.where(self.lam == 0, 0.0, self.lam * self.penalty))
-
-
-def claim(problem: Problem, strength: Strength, coef: Array, level: Any, lam: Any, witness: Witness) -> Claim:
-    lam = lam if strength.ball else strength.value  # a route has no say in the penalty form's strength
-    fit, terms = problem.predictor(coef, column(level))
-    eta = Point(fit, terms, terms + problem.typical_eta)
-    loss = problem.loss.value(fit)
-    if problem.squared:
-        loss = loss + problem.data.total * level**2
-    return Claim(
-        problem, strength, coefficients(problem, coef), level, eta, lam, witness, loss, problem.penalty_at(coef)
-    )
+    @staticmethod
+    def of(problem: Problem, strength: Strength, solution: Solution) -> Claim:
+        coef, level = solution.coef, solution.level
+        lam = np.float64(solution.lam if strength.ball else strength.value)  # a route has no say in a given lam
+        fit, terms = problem.predictor(coef, per_point(level))
+        eta = Point(fit, terms, terms + problem.typical_eta)
+        loss = problem.loss.value(fit)
+        if problem.squared:  # on centred data the level stands apart from the fit
+            loss = loss + problem.data.total * level**2
+        penalty = problem.penalty_at(coef)
+        objective = abs(loss) + abs(times(lam, penalty))
+        beta = coefficients(problem, coef)
+        return Claim(problem, strength, beta, level, eta, lam, solution.witness, loss, penalty, objective)
 
 
 def coefficients(problem: Problem, coef: Array) -> Point:
-    """A coefficient's scale is the size at which it would show in the fit.
-
-    For a short column that is huge, so it is capped at the largest coefficient as the penalty sees it.
-    """
-    sizes, norms = np.abs(coef), problem.data.lengths
-    fit = problem.spread * problem.data.total**0.5 + (sizes * problem.data.norms).max(axis=-1, keepdims=True)
-    visible = fit / norms
-    largest = (sizes * problem.scale).max(axis=-1, keepdims=True)
-    cap = np.maximum(largest, (visible * problem.scale).min(axis=-1, keepdims=True)) / problem.scale
+    """A coefficient's scale is its own size or, if that is less, the size at which it would show in the fit."""
+    data, sizes = problem.data, np.abs(coef)
+    fit = problem.spread * data.total**0.5 + largest(sizes * data.norms)
+    visible = fit / data.lengths
+    # For a very short column that is huge, so cap it at the largest coefficient, as the penalty sees them.
+    cap = np.maximum(largest(sizes * problem.scale), -largest(-visible * problem.scale)) / problem.scale
     return Point(coef, sizes, np.maximum(sizes, np.minimum(visible, cap)))
 
 
-def column(value: Any) -> Any:
+def times(lam: Any, value: Any) -> Any:
+    """lam * value, where 0 * inf is 0."""
+    return np.where(lam == 0, 0.0, lam * value) if lam.ndim else lam and lam * value
+
+
+def largest(values: Array) -> Any:
+    """The largest entry of each point, shaped to multiply that point's row."""
+    return np.maximum.reduce(values, axis=-1, keepdims=values.ndim > 1)
+
+
+def per_point(value: Any) -> Any:
     """One number a point, shaped to multiply that point's row."""
     return value[:, None] if isinstance(value, np.ndarray) and value.ndim else value

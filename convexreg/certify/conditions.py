@@ -1,4 +1,7 @@
-"""The four KKT conditions. Each residual is a violation over the size of the terms that make it."""
+"""The four KKT conditions. Each residual is a violation over the size of the terms that make it.
+
+`terms` holds that size for each column's stationarity.
+"""
 
 from __future__ import annotations
 
@@ -8,9 +11,23 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from convexreg.certify.balance import Balance, intercept_residual
-from convexreg.certify.claim import Claim
+from convexreg.certify.claim import Claim, largest, per_point
 from convexreg.inputs import Array
 from convexreg.rounding import TINY
+
+worst = np.maximum.reduce
+
+
+class Violations(NamedTuple):
+    """Of stationarity."""
+
+    in_columns: Array
+    in_intercept: Any
+    in_subgradients: Any  # a general term's plane is a subgradient only if it touches the term
+
+    @property
+    def largest(self) -> Any:
+        return np.maximum(worst(self.in_columns, axis=-1), np.maximum(self.in_intercept, self.in_subgradients))
 
 
 class Slack(NamedTuple):
@@ -22,38 +39,36 @@ class Slack(NamedTuple):
     equality: bool = False
 
 
-def slacks(claim: Claim, balance: Balance) -> list[Slack]:
+def slacks(claim: Claim, tangents: Balance) -> list[Slack]:
     """The constraints' slacks, in their order, and last the ball's."""
     found = []
-    for rule, dual in zip(claim.problem.rules, balance.multipliers, strict=True):
+    for rule, dual in zip(claim.problem.rules, tangents.multipliers, strict=True):
         value, scale = rule.slack(claim.beta, dual)
         found.append(Slack(value, scale + TINY, rule.multiplier(dual), rule.equality))
     if claim.strength.ball and claim.problem.penalty is not None:
         t = claim.strength.value
-        scale = claim.problem.penalty.magnitude(claim.beta) + np.where(t < math.inf, np.abs(t), 0.0)
-        value, scale, lam = (np.asarray(a)[..., None] for a in (t - claim.penalty, scale + TINY, claim.lam))
-        found.append(Slack(value, scale, lam))
+        scale = claim.problem.penalty.magnitude(claim.beta) + np.where(t < math.inf, abs(t), 0.0) + TINY
+        found.append(Slack(*(np.asarray(number)[..., None] for number in (t - claim.penalty, scale, claim.lam))))
     return found
 
 
-def stationarity(claim: Claim, tangents: Balance, terms: Array) -> tuple[Array, Any, Any]:
-    """0 = gradient + lam (a subgradient of P) + the constraints' normals.
-
-    Returns the violation in each column, in the intercept, and in the subgradients themselves: a
-    general term's plane is a subgradient only if it touches the term.
-    """
+def stationarity(claim: Claim, tangents: Balance, terms: Array) -> Violations:
+    """0 = gradient + lam (a subgradient of P) + the constraints' normals."""
+    in_columns = np.abs(tangents.residual) / (terms + TINY)
     residual, size = intercept_residual(claim, tangents)
-    touching = tangents.excess / (claim.objective + _energy(claim, terms))
-    return np.abs(tangents.residual) / (terms + TINY), np.abs(residual) / (size + TINY), touching
+    in_subgradients = 0.0
+    if np.count_nonzero(tangents.excess):
+        in_subgradients = tangents.excess / (claim.objective + _energy(claim, terms))
+    return Violations(in_columns, abs(residual) / (size + TINY), in_subgradients)
 
 
 def primal_feasibility(claim: Claim, slacks: list[Slack]) -> Any:
     """P(beta) <= t, each constraint holds, and the objective is finite."""
-    worst = np.where(np.isfinite(claim.objective), 0.0, math.inf)
+    violation = np.where(np.isfinite(claim.objective), 0.0, math.inf)
     for slack in slacks:
         outside = np.abs(slack.value) if slack.equality else -slack.value
-        worst = np.maximum(worst, (outside / slack.scale).max(axis=-1))
-    return worst
+        violation = np.maximum(violation, worst(outside / slack.scale, axis=-1))
+    return violation
 
 
 def dual_feasibility(claim: Claim, minorants: Balance, terms: Array) -> Any:
@@ -61,22 +76,24 @@ def dual_feasibility(claim: Claim, minorants: Balance, terms: Array) -> Any:
 
     For the lasso that says |2 x_j'r| <= lam, and for a constraint mu >= 0.
     """
-    return np.where(claim.lam >= 0, (np.abs(minorants.residual) / (terms + TINY)).max(axis=-1), math.inf)
+    violation = worst(np.abs(minorants.residual) / (terms + TINY), axis=-1)
+    return np.where(claim.lam >= 0, violation, math.inf)
 
 
 def complementary_slackness(claim: Claim, slacks: list[Slack], tangents: Balance, terms: Array) -> Any:
     """Each inequality has no slack, or a multiplier too small to show in stationarity."""
-    worst, energy = np.zeros(np.shape(claim.loss)), _energy(claim, terms)[..., None]
+    violation = 0.0
     for number, slack in enumerate(slacks):
         if slack.equality:
             continue
-        shows = slack.multiplier * slack.scale / energy
-        if number == len(claim.problem.rules):  # the ball's multiplier may show in one short column alone
-            shows = np.maximum(shows, (np.abs(tangents.penalty) / (terms + TINY)).max(axis=-1, keepdims=True))
-        worst = np.maximum(worst, np.minimum(slack.value / slack.scale, shows).max(axis=-1))
-    return worst
+        multiplier = slack.multiplier * slack.scale / per_point(_energy(claim, terms))
+        is_the_ball = number == len(claim.problem.rules)
+        if is_the_ball:  # its multiplier may show in one short column alone
+            multiplier = np.maximum(multiplier, largest(np.abs(tangents.penalty) / (terms + TINY)))
+        violation = np.maximum(violation, worst(np.minimum(slack.value / slack.scale, multiplier), axis=-1))
+    return violation
 
 
 def _energy(claim: Claim, terms: Array) -> Any:
     """The most that one coefficient's terms are worth in the objective."""
-    return (terms * claim.beta.scale).max(axis=-1) + TINY
+    return worst(terms * claim.beta.scale, axis=-1) + TINY

@@ -10,6 +10,11 @@ class Policy(NamedTuple):
     gap: float  # for the objective's excess, as a share of the objective
     stationarity: float = 0.0  # in place of `kkt` for that one condition, if it is larger
 
+    @property
+    def tolerances(self) -> tuple[float, ...]:
+        """For stationarity, primal feasibility, dual feasibility, slackness and the gap."""
+        return max(self.stationarity, self.kkt), self.kkt, self.kkt, self.kkt, self.gap
+
 
 # Exact answers score about 1e-16, and a 1% error in a tiny lam scores 1e-11.
 TO_ROUNDING = Policy(kkt=1e-13, gap=1e-9)

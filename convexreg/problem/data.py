@@ -13,7 +13,7 @@ import scipy.sparse as sp
 from convexreg import inputs
 from convexreg.errors import InputError
 from convexreg.inputs import Array
-from convexreg.problem.design import Design
+from convexreg.problem.design import FEW, Design
 
 SMALLEST, LARGEST = 1e-70, 1e70  # a product of four such numbers is still a double
 
@@ -89,6 +89,8 @@ class Data:
     @cached_property
     def lengths(self) -> Array:
         """The columns' lengths, with the longest in place of any zero."""
+        if np.count_nonzero(self.norms) == self.p:
+            return self.norms
         return np.where(self.norms > 0, self.norms, self.norms.max() or 1.0)
 
     @property
@@ -138,7 +140,8 @@ class Data:
 
     def narrowed(self, columns: Array) -> Data:
         """The same data on some columns."""
-        mean, labels = (Mean(*(part[columns] for part in self.x_mean)), tuple(self.names[j] for j in columns))
+        mean = Mean(*(part[columns] for part in self.x_mean))
+        labels = tuple(self.labels[j] if self.labels else f"x{j}" for j in columns)
         kept = self.kept and self.kept._replace(X=self.kept.X[:, columns])
         return replace(
             self,
@@ -191,7 +194,8 @@ def prepare(X: Any, y: Array, w: Array | None, intercept: bool, labels: tuple[st
         target, y_mean = _centre_dense(y, w, intercept)
         norms = np.sqrt(squares)
         _require_range(design, norms, kept.X, "X", labels)
-        _require_range(Design(target[:, None]), np.sqrt([target @ target]), y, "y", None)
+        if not SMALLEST < (length := float(target @ target) ** 0.5) < LARGEST:
+            _require_range(Design(target[:, None]), np.array([length]), y, "y", None)
     total = float(len(y) if w is None else w.sum())
     return Data(design, target, norms, x_mean, y_mean, intercept, len(y), total, labels, kept)
 
@@ -240,12 +244,12 @@ def _explicit(X: Array, w: Array | None, intercept: bool) -> tuple[Design, Mean,
 
 
 def _centre_dense(A: Array, w: Array | None, intercept: bool) -> tuple[Array, Mean]:
-    mean = Mean(np.zeros(A.shape[1:]), np.zeros(A.shape[1:]))
-    if intercept:
+    if not intercept:
+        mean = Mean(np.zeros(A.shape[1:]), np.zeros(A.shape[1:]))
+    else:
         # Subtracting one row first makes a constant column exactly zero.
-        u = np.ones(len(A)) if w is None else w
-        anchor = A[u.argmax()]
-        A = A - anchor
-        mean = Mean(anchor, u @ A / u.sum())
+        anchor = A[0 if w is None else w.argmax()]
+        A = np.subtract(A, anchor, order="F" if A.shape[-1] <= FEW else "K")  # NumPy is slow along short rows
+        mean = Mean(anchor, np.add.reduce(A) / len(A) if w is None else w @ A / w.sum())
         A -= mean.offset
     return (A if w is None else (A.T * np.sqrt(w)).T), mean

@@ -18,11 +18,11 @@ from convexreg.problem.declaration import Declarations
 from convexreg.problem.elastic import Elastic
 from convexreg.problem.predictor import Predictor
 from convexreg.problem.solution import Strength
-from convexreg.terms.constraints import Constraint, LinearConstraint
+from convexreg.terms.constraints import Constraint, LinearConstraint, nonnegativity
 from convexreg.terms.recognise import recognise
 from convexreg.terms.smooth import Square
-from convexreg.terms.sums import Separable, Sum
-from convexreg.terms.term import Composite, Map
+from convexreg.terms.sums import Sum
+from convexreg.terms.term import Composite
 from convexreg.trees import affine
 
 
@@ -79,6 +79,25 @@ class Problem:
         """The loss alone, with `rules` in the penalty's place."""
         declared = self.declared._replace(penalty=None)
         return replace(self, declared=declared, penalty=None, confines=rules)
+
+    def on_columns(self, columns: Array) -> Problem:
+        """Least squares with a separable penalty, with the other coefficients held at 0. It keeps no declaration."""
+        assert self.as_ridge is not None and self.penalty is not None
+        if len(columns) == self.data.p:
+            return self
+        data = replace(self.data, kept=None).narrowed(columns)
+        penalty = Sum(self.penalty.separable.take(columns))
+        bounds = (nonnegativity(len(columns)),) if self.nonneg else ()
+        return replace(self, data=data, scale=self.scale[columns], penalty=penalty, constraints=bounds)
+
+    @cached_property
+    def compressed(self) -> Problem:
+        """Least squares in at most p + 1 rows, with the same loss at every point."""
+        design, target = self.data.compressed
+        if design is self.data.design:
+            return self
+        data = replace(self.data, design=design, target=target, kept=None)
+        return replace(self, data=data, loss=_squared_loss(data)[2])
 
     def declare(self, strength: Strength) -> cp.Problem:
         """The definition: the problem as a person would write it."""
@@ -168,8 +187,7 @@ class Problem:
             return None
         if (P := self.penalty) is None:
             return Elastic(np.zeros(self.data.p), np.zeros(self.data.p), self.nonneg)
-        low, high, l2 = P.separable
-        return None if P.others or P.constant or (low != -high).any() else Elastic(high, l2, self.nonneg)
+        return Elastic(P.separable.high, P.separable.l2, self.nonneg) if P.is_elastic_net else None
 
     @cached_property
     def as_ridge(self) -> Elastic | None:
@@ -200,7 +218,7 @@ class Problem:
 
     def penalty_at(self, coefs: Array) -> Any:
         value = np.zeros(coefs.shape[:-1]) if self.penalty is None else self.penalty.value(coefs)
-        return value if value.ndim else float(value)
+        return value if coefs.ndim > 1 else float(value)
 
     def relative(self, change: Array, coef: Array) -> float:
         """The size of a change in the coefficients, next to y or to the largest term of the fit."""
@@ -238,8 +256,7 @@ def _loss(given: Data, declared: Declarations) -> tuple[Data, bool, Sum, Mean, f
 
 
 def _squared_loss(data: Data) -> tuple[Data, bool, Sum, Mean, float]:
-    zero = np.zeros(len(data.target))
-    loss = Sum(Separable(zero, zero, zero), (Composite(Square(zero + 1), Map(None, -data.target)),))
+    loss = Sum.of_squares(data.target)
     return data, True, loss, data.y_mean, data.length / data.total**0.5 or 1.0
 
 

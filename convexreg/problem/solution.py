@@ -34,6 +34,10 @@ class Witness(NamedTuple):
     constraints: tuple[Any, ...] = ()
     rival: tuple[Array, float] | None = None  # (coef, level) of a point that is claimed to be better
 
+    @property
+    def is_empty(self) -> bool:
+        return not (self.loss or self.penalty or self.constraints)
+
 
 class Solution(NamedTuple):
     """An answer that nobody has checked yet. The checker reads the first four fields only."""

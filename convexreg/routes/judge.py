@@ -11,7 +11,7 @@ import numpy as np
 
 from convexreg.certify.certificate import Certificate, Verdict
 from convexreg.certify.check import check
-from convexreg.certify.claim import claim, coefficients
+from convexreg.certify.claim import Claim, coefficients
 from convexreg.certify.policy import STALLED, Policy
 from convexreg.problem.problem import Problem
 from convexreg.problem.solution import FLOOR, UNPENALISED, Solution, Strength, Witness
@@ -71,7 +71,7 @@ def _other_witnesses(
 ) -> Iterator[Witness]:
     if failed.verdict is Verdict.refuted or not failed.slackness.ok:
         return
-    point = claim(problem, strength, solution.coef, solution.level, np.float64(solution.lam), solution.witness)
+    point = Claim.of(problem, strength, solution)
     if (
         point.lam == 0
         and problem.loss.is_nonneg

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from convexreg.certify.check import check_path
+from convexreg.certify.path import check_path
 from convexreg.certify.policy import TO_ROUNDING
 from convexreg.errors import UnboundedError
 from convexreg.inputs import Array
@@ -59,16 +59,17 @@ def knots(problem: Problem, solve: Solver) -> Trace:
 
 def _mended(problem: Problem, points: Points, ts: Array | None, solve: Solver, complete: bool = False) -> Trace:
     """Check all the points in a few matrix products, and solve anew each one in doubt."""
-    data, (lams, coefs, errors, tied) = problem.data, points
-    strengths: Any = lams if ts is None else ts
-    certified, residuals = check_path(problem, Strength(ts is not None, strengths), coefs, np.zeros(len(lams)), lams)
-    for i in np.flatnonzero(~certified & (residuals <= TO_ROUNDING.kkt)):  # they may lack only a witness
-        certified[i] = judge(problem, Strength(ts is not None, strengths[i]), Solution(coefs[i], lam=lams[i])).ok
-    doubtful = ~certified | (tied & (lams == 0) & (problem.as_ridge.l2.any() or data.p < data.n))  # type: ignore[union-attr]
-    if tied.any() or not errors.max() <= active_set.VERY_ACCURATE:
-        doubtful |= active_set.in_doubt(problem, errors, tied, np.count_nonzero(coefs, axis=1))
-    for i in np.flatnonzero(doubtful):
-        found, certificate = solve(Strength(False, lams[i]) if ts is None else Strength(True, ts[i]), None)
+    data, (lams, coefs, errors, tied), ball = problem.data, points, ts is not None
+    values: Any = ts if ball else lams
+    certified, residuals = check_path(problem, Strength(ball, values), coefs, lams)
+    for i in np.flatnonzero(~certified | tied | ~(errors <= active_set.VERY_ACCURATE)):
+        strength, point = Strength(ball, values[i]), points.point(i)
+        if not certified[i] and residuals[i] <= TO_ROUNDING.kkt:  # it may lack only a witness
+            certified[i] = judge(problem, strength, Solution(point.coef, lam=point.lam)).ok
+        is_one_of_many = point.tied and point.lam == 0 and (problem.as_ridge.l2.any() or data.p < data.n)  # type: ignore[union-attr]
+        if certified[i] and not is_one_of_many and not active_set.is_in_doubt(problem, point):
+            continue
+        found, certificate = solve(strength, None)
         moved = np.abs(data.design.predict(found.coef - coefs[i])).max() > SAME_FIT * np.abs(data.target).max()
         complete = complete and not moved and errors[i] < KNOWN_KNOT
         if not complete or not certified[i]:

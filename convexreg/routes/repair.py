@@ -11,12 +11,13 @@ import scipy.linalg
 import scipy.sparse as sp
 from scipy.sparse.linalg import LinearOperator, lsmr
 
-from convexreg.certify.check import minorants_of, tangents_of
+from convexreg.certify.balance import minorants, tangents
 from convexreg.certify.claim import Claim
 from convexreg.certify.policy import TO_ROUNDING
 from convexreg.inputs import EPS, Array
 from convexreg.problem.design import Design
 from convexreg.problem.solution import Witness
+from convexreg.rounding import ROUNDING
 from convexreg.terms.smooth import Linear
 
 MAX_DENSE = 2e7  # entries of X, past which a factorisation would cost more than the fit
@@ -25,10 +26,10 @@ WELL_CONDITIONED = 1e-4  # a Cholesky pivot above this leaves the normal equatio
 
 
 @np.errstate(all="ignore")
-def repaired(claim: Claim, columns: Array | None = None, stalled: bool = False) -> Witness | None:
-    """The witness, with the loss's dual moved so that the slopes cancel in `columns`.
+def repaired(claim: Claim, stalled: bool = False) -> Witness | None:
+    """The witness, with the loss's dual moved so that the slopes cancel in the columns in play.
 
-    By default those are the columns in play. If `stalled`, the other duals need not be subgradients.
+    If `stalled`, the other duals need not be subgradients.
     """
     problem, witness = claim.problem, claim.witness
     curved = [k for k, term in enumerate(problem.loss.terms) if term.smooth and not isinstance(term.function, Linear)]
@@ -37,9 +38,8 @@ def repaired(claim: Claim, columns: Array | None = None, stalled: bool = False) 
     duals = list(witness.loss) or [None] * len(problem.loss.terms)
     duals[curved[0]] = None
     claim = claim._replace(witness=witness._replace(loss=tuple(duals)))
-    balance = minorants_of(claim) if stalled else tangents_of(claim, TO_ROUNDING.kkt)
-    if columns is None:
-        columns = np.flatnonzero((balance.residual != 0) | (claim.beta.value != 0))
+    balance = minorants(claim) if stalled else tangents(claim, TO_ROUNDING.kkt)
+    columns = np.flatnonzero((balance.residual != 0) | (claim.beta.value != 0))
     first, second = term.function.derivatives(term.argument(claim.eta.value))
     A = term.argument.matrix(claim.eta.value.shape[-1])
     curvature = np.bincount(A.indices, second * A.data**2, A.shape[1])
@@ -48,37 +48,43 @@ def repaired(claim: Claim, columns: Array | None = None, stalled: bool = False) 
     # The shortest move v with  X' diag(root) v = -residual,  where root^2 is the curvature.
     root, weights = np.sqrt(curvature), problem.predictor.root
     has_level = weights is not None and problem.data.intercept
-    target = -balance.residual[..., columns]
+    target = -balance.residual[columns]
     target = np.append(target, -balance.theta.slope.sum()) if has_level else target
     if target.size:
-        design = problem.data.design.take(columns)
-        move = root * _shortest(
-            design, root if weights is None else root / weights, root if has_level else None, target
-        )
-        first = first + term.argument.preimage(move)
+        design, rows = problem.data.design.take(columns), root if weights is None else root / weights
+        is_whole_gram = problem.squared and design is problem.data.design and design.shape[0] > len(columns)
+        solution = _solved(2 * problem.data.gram, target) if is_whole_gram and not design.sparse else None
+        if solution is None:
+            shortest = _shortest(design, rows, root if has_level else None, target)
+        else:
+            shortest = rows * design.predict(solution)
+        first = first + term.argument.preimage(root * shortest)
     duals[curved[0]] = first
     return witness._replace(loss=tuple(duals))
 
 
 def _shortest(design: Design, rows: Array, extra: Array | None, target: Array) -> Array:
-    """The shortest v with  B'v = target,  for B = [diag(rows) design, extra] and each row of `target`."""
+    """The shortest v with  B'v = target,  for B = [diag(rows) design, extra]."""
     if design.shape[0] * design.shape[1] > (MAX_DENSIFIED if design.sparse else MAX_DENSE):
         return _by_iteration(design, rows, extra, target)
     B = rows[:, None] * design.dense()
     B = B if extra is None else np.column_stack([B, extra])
+    if len(B) > B.shape[1] and (solution := _solved(B.T @ B, target)) is not None:
+        return B @ solution
     lengths = np.linalg.norm(B, axis=0)
     lengths[lengths == 0] = 1
-    B, target = B / lengths, (target / lengths).T
-    if len(B) > B.shape[1]:
-        factor, failed = scipy.linalg.lapack.dpotrf(B.T @ B)
-        if not failed and factor.diagonal().min() > WELL_CONDITIONED:
-            return (B @ scipy.linalg.cho_solve((factor, False), target, check_finite=False)).T
-    return np.linalg.lstsq(B.T, target, rcond=16 * EPS)[0].T
+    return np.linalg.lstsq((B / lengths).T, target / lengths, rcond=2 * ROUNDING)[0]
+
+
+def _solved(gram: Array, target: Array) -> Array | None:
+    """gram^-1 target; None if the normal equations would lose too many digits."""
+    factor, failed = scipy.linalg.lapack.dpotrf(gram)
+    if failed or not (factor.diagonal() > WELL_CONDITIONED * np.sqrt(gram.diagonal())).all():
+        return None
+    return scipy.linalg.cho_solve((factor, False), target, check_finite=False)
 
 
 def _by_iteration(design: Design, rows: Array, extra: Array | None, target: Array) -> Array:
-    if target.ndim > 1:
-        return np.array([_by_iteration(design, rows, extra, row) for row in target])
     (n, p), last = design.shape, np.zeros((0, len(rows))) if extra is None else extra[None]
     squares = design.base.power(2) if sp.issparse(design.base) else design.base**2
     lengths = np.sqrt(

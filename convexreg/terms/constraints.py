@@ -20,7 +20,7 @@ from convexreg.rounding import ROUNDING
 from convexreg.terms.general import Form, General, lagrangian
 from convexreg.terms.term import Map, Plane, Point, Term
 from convexreg.trees import expressions
-from convexreg.trees.affine import affine, is_affine_map, pruned
+from convexreg.trees.affine import affine, is_affine_map, pruned, selection
 
 BINDS = 1e-13  # a bound with less slack than this share of its terms may have a multiplier
 
@@ -67,7 +67,9 @@ class LinearConstraint(Constraint):
 
     def subgradient(self, x: Point, weight: Any, dual: Any, tolerance: float) -> Plane:
         mu, (slack, scale) = self.multiplier(dual), self.slack(x)
-        return self._plane(mu if self.equality else np.maximum(mu, 0) * (slack <= tolerance * scale))
+        if not self.equality:
+            mu = np.maximum(mu, 0) * (slack <= tolerance * scale)
+        return self._plane(mu)._replace(snapped=bool(np.count_nonzero(mu * slack)))
 
     def minorant(self, x: Point, weight: Any, dual: Any) -> Plane:
         mu = self.multiplier(dual) if self.equality else np.maximum(self.multiplier(dual), 0)
@@ -127,6 +129,11 @@ class ConeSet(GeneralConstraint):
 
     def multiplier(self, dual: Any) -> Array:
         return np.zeros(self.shape)
+
+
+def nonnegativity(size: int) -> LinearConstraint:
+    """x >= 0"""
+    return LinearConstraint(Map(selection(np.arange(size), size, -1.0), np.zeros(size)), shape=(size,))
 
 
 def rule_of(rule: Any, variable: cp.Variable) -> Constraint:

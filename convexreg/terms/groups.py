@@ -59,7 +59,8 @@ class Groups(Homogeneous):
         slope, length = self.nearest(point, weight, 0 * point if u is None else u), self.lengths(point)
         # The direction of a short group is only as accurate as its entries are, next to its length.
         turning = self.each(weight * self.weights / np.where(length == 0, np.inf, length)) * a.scale
-        return Plane(slope, np.maximum(turning, self.each(self.lengths(slope) / np.sqrt(self.sizes))))
+        size = np.maximum(turning, self.each(self.lengths(slope) / np.sqrt(self.sizes)))
+        return Plane(slope, size, snapped=bool(np.count_nonzero(point != a.value)))
 
     def dual_norm(self, u: Array) -> float:
         return float((self.lengths(u) / self.weights).max(initial=0))

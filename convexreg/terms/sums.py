@@ -100,9 +100,22 @@ class Sum:
         known = [_gathered(terms, size) for terms in families.values()]
         return Sum(Separable.of(separable, size), (*known, *general), constant, separable)
 
+    @staticmethod
+    def of_squares(target: Array) -> Sum:
+        """|x - target|^2"""
+        zero = np.zeros(len(target))
+        total = Sum(Separable(zero, zero, zero), (Composite(Square(zero + 1), Map(None, -target)),))
+        total.__dict__.update(terms=total.others, is_nonneg=True)  # working these out would show in a small fit
+        return total
+
     @cached_property
     def terms(self) -> tuple[Any, ...]:
         return (*self.separable.terms, *self.others)
+
+    @cached_property
+    def is_elastic_net(self) -> bool:
+        """Whether it is  sum_j l1_j |x_j| + l2_j x_j^2."""
+        return not self.others and not self.constant and bool((self.separable.low == -self.separable.high).all())
 
     @property
     def size(self) -> int:
@@ -113,6 +126,10 @@ class Sum:
         return all(term.smooth for term in self.terms)
 
     @cached_property
+    def has_ridge(self) -> bool:
+        return bool(self.separable.l2.any())
+
+    @cached_property
     def is_nonneg(self) -> bool:
         """Whether every term is."""
         signs = (
@@ -121,7 +138,10 @@ class Sum:
         return self.constant >= 0 and all(signs)
 
     def value(self, x: Array) -> Any:
-        return sum((term.value(x) for term in self.terms), np.full(x.shape[:-1], self.constant))
+        total = np.full(x.shape[:-1], self.constant) if not self.terms else self.constant
+        for term in self.terms:
+            total = total + term.value(x)
+        return total
 
     def magnitude(self, x: Point) -> Any:
         return sum((term.magnitude(x) for term in self.terms), abs(self.constant))
@@ -136,7 +156,11 @@ class Sum:
     def scaled(self, scale: Array) -> Sum:
         """x -> this sum at scale * x."""
         others = tuple(_scaled(term, scale) for term in self.others)
-        return Sum(self.separable.scaled(scale), others, self.constant, self.parts)
+        scaled = Sum(self.separable.scaled(scale), others, self.constant, self.parts)
+        # A positive scale changes none of these, and the bootstrap would work them out for every draw.
+        scaled.__dict__.update(is_nonneg=self.is_nonneg, is_elastic_net=self.is_elastic_net, has_ridge=self.has_ridge)
+        scaled.__dict__.update(least_slopes=scale * self.least_slopes)
+        return scaled
 
     @cached_property
     def acts_entry_by_entry(self) -> bool:

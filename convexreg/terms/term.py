@@ -28,15 +28,18 @@ class Point(NamedTuple):
 class Plane(NamedTuple):
     """weight f(z) >= weight f(x) - excess + slope'(z - x)  for all z.
 
-    `size` holds the terms that were added up to make `slope`.
+    `size` holds the terms that were added up to make `slope`. If `snapped`, all this holds not at x
+    but at a kink beside it.
     """
 
     slope: Array
     size: Array
     excess: Any = 0.0
+    snapped: bool = False
 
     def plus(self, other: Plane) -> Plane:
-        return Plane(self.slope + other.slope, self.size + other.size, self.excess + other.excess)
+        excess, snapped = self.excess + other.excess, self.snapped or other.snapped
+        return Plane(self.slope + other.slope, self.size + other.size, excess, snapped)
 
 
 @dataclass(frozen=True, eq=False)
@@ -144,10 +147,11 @@ class Homogeneous(Function):
         raise NotImplementedError
 
     def subgradient(self, a: Point, weight: Any, u: Any, tolerance: float) -> Plane:
-        slope = self.nearest(self.snapped(a.value, tolerance * a.scale), weight, 0 * a.value if u is None else u)
+        point = self.snapped(a.value, tolerance * a.scale)
+        slope = self.nearest(point, weight, 0 * point if u is None else u)
         # A solver finds all of a term's duals to one absolute accuracy, set by the largest.
         size = np.minimum(weight * self.steepness(a.value), np.abs(slope).max(axis=-1, keepdims=True, initial=0))
-        return Plane(slope, size)
+        return Plane(slope, size, snapped=bool(np.count_nonzero(point != a.value)))
 
     def minorant(self, a: Point, weight: Any, u: Any) -> Plane:
         point, zero = self.snapped(a.value, ROUNDING * a.terms), np.zeros(a.value.shape)
@@ -230,4 +234,4 @@ class Composite(Term):
     def _pulled_back(self, plane: Plane) -> Plane:
         if self.argument.A is None:
             return plane
-        return Plane(self.argument.adjoint(plane.slope), self.argument.absolute.adjoint(plane.size), plane.excess)
+        return Plane(self.argument.adjoint(plane.slope), self.argument.absolute.adjoint(plane.size), *plane[2:])

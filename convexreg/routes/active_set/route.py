@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
@@ -21,6 +21,20 @@ VERY_ACCURATE = 1e-11  # what is asked for where exact arithmetic takes only mil
 MAX_DENSIFIED = 1e7  # entries of a sparse X that an SVD may fill in
 MAX_CHECKED_AGAIN = 2_000_000  # entries of X, past which every stronger route is too slow
 MAX_GRAM = 5000  # columns
+
+
+class Size(NamedTuple):
+    """What the cost of exact arithmetic depends on."""
+
+    active: int
+    entries: int  # of X
+
+    def is_within(self, limit: Size) -> bool:
+        return self.active <= limit.active and self.entries <= limit.entries
+
+
+CHEAP = Size(30, 20_000)  # milliseconds
+AFFORDABLE = Size(60, 200_000)  # under a second
 
 
 def accepts(problem: Problem) -> bool:
@@ -52,13 +66,19 @@ def estimate(problem: Problem, strength: Strength) -> Estimate:
 
 
 def trace(problem: Problem, ball: bool, values: Array) -> Points | None:
-    """The fits at all of `values`, from the strongest penalty on; None where one at a time is as quick."""
+    """The fits at all of `values`, from the strongest penalty on; None where they must be solved one by one."""
     P = problem.as_ridge
-    if P is None or not P.l1.any() or values.max() == math.inf:
+    if P is None or values.max() == math.inf:
         return None
-    if not ball:
+    if P.l1.any() and not ball:
         return reference.at_lams(problem.data, P, values)
-    return Points(*map(np.array, zip(*reference.at_radii(problem.data, P, values), strict=True)))
+    if P.l1.any():
+        estimates = list(reference.at_radii(problem.data, P, values))
+    elif spectrum(problem) is not None and not problem.data.design.sparse:
+        estimates = [estimate(problem, Strength(ball, value)) for value in values]
+    else:
+        return None
+    return Points(*map(np.array, zip(*estimates, strict=True)))
 
 
 def spectrum(problem: Problem) -> Spectrum | KernelSpectrum | None:
@@ -86,7 +106,7 @@ def _by_active_set(problem: Problem, strength: Strength) -> Estimate:
 def _solution(problem: Problem, found: Estimate) -> Solution:
     lam, coef, error, tied = found
     least = not leaves_ties_open(problem, lam, tied)
-    doubtful = bool(in_doubt(problem, error, tied, np.count_nonzero(coef))) or not least
+    doubtful = not least or is_in_doubt(problem, found)
     return Solution(coef, 0.0, lam, route=NAME, error=float(error), doubtful=doubtful, least=least)
 
 
@@ -96,9 +116,11 @@ def leaves_ties_open(problem: Problem, lam: float, tied: bool) -> bool:
     return bool(P and tied and lam == 0 and P.l2.any() and (P.l1.any() or P.nonneg))
 
 
-def in_doubt(problem: Problem, errors: Any, tied: Any, active: Any) -> Any:
+def is_in_doubt(problem: Problem, found: Estimate) -> bool:
     """Whether a stronger route is worth its cost: always for a real doubt, and sooner if it is cheap."""
-    entries = math.prod(problem.data.design.shape)
-    cheap, affordable = (active <= 30) & (entries <= 20_000), (active <= 60) & (entries <= 200_000)
-    inaccurate = ~(errors <= np.where(cheap, VERY_ACCURATE, ACCURATE))
-    return (inaccurate | (tied & affordable)) & (entries <= MAX_CHECKED_AGAIN)
+    if found.error <= VERY_ACCURATE and not found.tied:
+        return False
+    size = Size(np.count_nonzero(found.coef), math.prod(problem.data.design.shape))
+    if size.is_within(CHEAP) or (found.tied and size.is_within(AFFORDABLE)):
+        return True
+    return not found.error <= ACCURATE and size.entries <= MAX_CHECKED_AGAIN

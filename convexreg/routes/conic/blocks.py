@@ -18,9 +18,9 @@ from convexreg.terms.groups import Groups
 from convexreg.terms.kinked import Kinked
 from convexreg.terms.smooth import Linear, Square
 from convexreg.terms.sorted_l1 import SortedL1
-from convexreg.terms.term import Composite, Map
+from convexreg.terms.term import Composite, Homogeneous, Map
 
-BYTES_A_CONE_ROW = 2000  # what cvxpy, Clarabel and Newton's factor take between them, as measured
+BYTES_A_CONE_ROW = 2000  # about what the program, Clarabel and Newton's factor take between them
 
 
 class Piece(NamedTuple):
@@ -70,15 +70,11 @@ class Compiler:
         """What cvxpy is to compile for a term, or None if its cones are written out below."""
         if isinstance(term, General):
             return term
-        if isinstance(term, LinearConstraint) or isinstance(h := term.function, Kinked | Groups | Linear):
+        if isinstance(term, LinearConstraint) or isinstance(h := term.function, Homogeneous | Linear):
             return None
         if quadratic and isinstance(h, Square):
             return None
         if id(term) not in self._generals:
-            if isinstance(h, SortedL1):  # each distinct weight bounds each entry
-                require_memory(
-                    BYTES_A_CONE_ROW * len(h.weights) * len(np.unique(h.weights)), "The sorted l1 norm's cones"
-                )
             a = cp.Variable(len(h.weights))
             self._generals[id(term)] = General(h.expression(a), a)
         return self._generals[id(term)]
@@ -139,6 +135,25 @@ def _groups(h: Groups) -> Block:
     return Block(np.concatenate([np.zeros(size), h.weights]), NOTHING, A, np.zeros(len(columns)), cones)
 
 
+def _sorted_l1(h: SortedL1) -> Block:
+    """sum_i t_i + sum_k count_k q_k,  with s >= |a|, t >= 0, and t_i + q_k >= w_k s_i for each distinct weight w_k.
+
+    It is the dual of assigning the weights to the entries. The weights are taken as shares of the first.
+    """
+    size, (weights, counts) = len(h.weights), np.unique(h.weights[h.weights > 0] / h.weights[0], return_counts=True)
+    require_memory(BYTES_A_CONE_ROW * size * len(weights), "The sorted l1 norm's cones")
+    a, s, t = np.arange(3 * size).reshape(3, size)
+    k, i = np.divmod(np.arange(len(weights) * size), size)
+    pairs = 3 * size + np.arange(len(i))
+    above_a = [(a, a, 1.0), (a, s, -1.0), (size + a, a, -1.0), (size + a, s, -1.0)]
+    above_zero = [(2 * size + a, t, -1.0)]
+    above_pairs = [(pairs, s[i], weights[k]), (pairs, t[i], -1.0), (pairs, 3 * size + k, -1.0)]
+    A = Entries(*joined([np.broadcast_arrays(*part) for part in above_a + above_zero + above_pairs]))
+    c = h.weights[0] * np.concatenate([np.zeros(2 * size), np.ones(size), counts])
+    rows = 3 * size + len(pairs)
+    return Block(c, NOTHING, A, np.zeros(rows), Cones.scalars(NONNEG, rows))
+
+
 def _square(h: Square) -> Block:
     """weights'w^2,  with a - w = 0."""
     size = len(h.weights)
@@ -151,6 +166,7 @@ def _square(h: Square) -> Block:
 WRITTEN_OUT: dict[type, Callable[[Any], Block]] = {
     Kinked: _kinked,
     Groups: _groups,
+    SortedL1: _sorted_l1,
     Square: _square,
     Linear: lambda h: Block(h.weights),
 }

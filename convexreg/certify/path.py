@@ -1,0 +1,41 @@
+"""A whole path of least-squares fits with a separable penalty, checked in a few matrix products.
+
+The check is `check`'s own, on a smaller problem that has the same KKT conditions at these points.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+
+from convexreg.certify.check import examine
+from convexreg.certify.claim import Claim
+from convexreg.certify.declared import is_the_declared_objective
+from convexreg.certify.policy import TO_ROUNDING
+from convexreg.inputs import Array
+from convexreg.problem.design import FEW
+from convexreg.problem.problem import Problem
+from convexreg.problem.solution import Solution, Strength
+
+
+@np.errstate(all="ignore")
+def check_path(problem: Problem, strength: Strength, coefs: Array, lams: Array) -> tuple[Array, Array]:
+    """For one point to a row: whether each is certified with no witness, and its largest KKT residual."""
+    smaller, points = problem.compressed, np.asfortranarray(coefs) if problem.data.p <= FEW else coefs
+    used = coefs.any(axis=0) if problem.data.p > FEW else None
+    if used is not None and 0 < np.count_nonzero(used) < problem.data.p / 2:
+        columns = np.flatnonzero(used | ~_stays_inside(smaller, coefs, lams, np.flatnonzero(used)))
+        smaller, points = smaller.on_columns(columns), coefs[:, columns]
+    claim = Claim.of(smaller, strength, Solution(points, 0.0, lams))  # type: ignore[arg-type]
+    *kkt, gaps = examine(claim, TO_ROUNDING).residuals
+    worst = np.maximum(np.maximum(kkt[0], kkt[1]), np.maximum(kkt[2], kkt[3]))
+    declared = is_the_declared_objective(problem, coefs[-1], 0.0, claim.loss[-1], claim.penalty[-1])
+    return (worst <= TO_ROUNDING.kkt) & (gaps <= TO_ROUNDING.gap) & declared, worst
+
+
+def _stays_inside(problem: Problem, coefs: Array, lams: Array, used: Array) -> Array:
+    """Whether |2 x_j'r| <= lam l1_j at every point. If beta_j = 0 as well, all of column j's residuals are 0."""
+    data, P = problem.data, problem.as_ridge
+    assert P is not None
+    residuals = data.target - data.design.take(used).predict(coefs[:, used])
+    per_lam = data.design.correlate(2 * residuals / lams[:, None])
+    return np.maximum(P.pressure(per_lam.max(axis=0)), P.pressure(per_lam.min(axis=0))) <= P.l1
