@@ -11,6 +11,11 @@ DEPENDENT = 1e-13  # a singular value under this share of the largest is roundin
 TINY = 1e-300  # added to a denominator, so that 0 / 0 is 0
 
 
+def rounding_of_sum(count: int) -> float:
+    """What a sum of `count` products may lose, as a share of its terms. The errors add like a random walk."""
+    return ROUNDING + EPS * count**0.5
+
+
 def numerical_rank(singular_values: Array) -> int:
     """How many singular values stand clear of rounding. The columns should have equal lengths."""
     return int(np.count_nonzero(singular_values > DEPENDENT * singular_values.max(initial=0)))

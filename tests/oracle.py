@@ -14,6 +14,7 @@ SOLVERS = [
     ("CLARABEL", {"tol_gap_abs": 1e-11, "tol_gap_rel": 1e-11, "tol_feas": 1e-11} | ANY_SCALE),
     ("CLARABEL", {}),
     ("SCS", {"eps_abs": 1e-9, "eps_rel": 1e-9, "max_iters": 5000}),
+    ("SCIPY", {}),  # HiGHS, for linear programs only
 ]
 NEAR = 1e-5  # an oracle that ends further than this above us has not answered
 

@@ -4,6 +4,7 @@ import cvxpy as cp
 import numpy as np
 import pytest
 import real
+import statsmodels.api as sm
 from helpers import close, simulated
 from oracle import assert_least
 
@@ -49,14 +50,40 @@ def test_a_loss_that_reaches_its_bound_is_not_called_unbounded():
 def test_a_far_bound_on_separated_data_is_not_called_slack(loss):
     boxed, ball = cr.ols(*TOUCHING, loss=loss, constraints=lambda b: [b <= 200]), cr.lasso(*TOUCHING, loss=loss)
     assert not duals.kkt(boxed, [60]).ok and not duals.kkt(ball, [60], t=200).ok and not duals.kkt(ball, [60], lam=0).ok
-    for solve in (boxed.solve, lambda: ball.solve(t=200)):
-        try:
-            fit = solve()
-        except cr.CertificationError:
-            continue
-        assert fit.coef == pytest.approx([200]) and (fit.lam > 0 or fit.model is boxed)
+    assert boxed.solve().coef == pytest.approx([200], rel=1e-14) == ball.solve(t=200).coef
     near = ball.solve(t=8)
     assert near.t == pytest.approx(8) and near.lam > 0
+
+
+@pytest.mark.parametrize("t", [40, 100, 600, 1e6])
+def test_the_multiplier_of_a_ball_on_separated_data_is_the_nearest_rows_term(t):
+    """Two rows lie on the boundary and the next is one unit off, so the loss is 2 log 2 + exp(-t) + ..."""
+    x = np.r_[np.zeros(20), np.ones(9), 3, 3, 4, 6, 6, 9, 12]
+    model = cr.lasso(x, np.arange(36) >= 30, loss=losses.logistic)
+    fit = model.solve(t=t)
+    assert fit.t == pytest.approx(t, rel=1e-14)
+    assert fit.lam > 0 and fit.lam == pytest.approx(np.exp(-t), rel=1e-10, abs=1e-320)
+    if t < 700:
+        assert model.solve(lam=np.exp(-t)).coef == pytest.approx([t], rel=1e-13)
+
+
+@pytest.mark.parametrize("t", [50, 300, 5000])
+def test_a_level_with_no_counts_takes_all_that_the_other_rows_leave_of_the_ball(t):
+    rng = np.random.default_rng(0)
+    X, empty = rng.normal(size=(60, 3)), np.arange(60) < 8
+    y = rng.poisson(np.exp(1 + X[:, 0] / 2)) * ~empty
+    others = sm.GLM(y[~empty], sm.add_constant(X[~empty]), sm.families.Poisson()).fit(tol=1e-14).params[1:]
+    fit = cr.lasso(np.c_[X, empty], y, loss=losses.poisson).solve(t=t)
+    np.testing.assert_allclose(fit.coef, [*others, np.abs(others).sum() - t], rtol=1e-9)
+
+
+@pytest.mark.parametrize("t", [100, 500, 5000])
+def test_separable_classes_in_a_wide_ball_take_the_widest_margin(t):
+    """Petal length alone parts setosa from versicolor, between 1.9 and 3.0, and no l1 unit vector does better."""
+    frame = real.table("datasets", "iris")[:100]
+    fit = cr.lasso(frame.iloc[:, :4], frame.Species == "setosa", loss=losses.logistic).solve(t=t)
+    np.testing.assert_allclose(fit.coef, [0, 0, -t, 0], rtol=1e-12)
+    assert fit.lam > 0 and -fit.intercept / fit.coef[2] == pytest.approx(2.45, abs=1 / t)
 
 
 @pytest.mark.parametrize(
@@ -69,12 +96,7 @@ def test_a_certified_fit_of_spectra_is_as_good_as_the_lasso_in_differences(rows,
     basis = np.linalg.matrix_power(np.tri(p), order)
     lasso = cr.lasso(X @ basis, y, penalty_weights=np.arange(p) >= order)
     right = lasso.solve(s=s)
-    try:
-        fit = model.solve(t=right.t)
-    except cr.CertificationError as error:
-        fit = error.fit
-    if fit.certificate.ok or duals.kkt(model, fit.coef, t=right.t).ok:
-        assert fit.loss == pytest.approx(right.loss, rel=1e-7)
+    assert model.solve(t=right.t).loss == pytest.approx(right.loss, rel=1e-7)
     wrong = basis @ lasso.solve(s=0.98 * s).coef
     assert not duals.kkt(model, wrong, lam=right.lam).ok
 
@@ -86,11 +108,8 @@ def test_a_huge_lam_does_not_widen_the_tolerance(order, lam):
     model, B = cr.trend_filter(X, y, order), np.vander(np.arange(10.0), order)
     right = B @ np.linalg.lstsq((X - X.mean(axis=0)) @ B, y - y.mean())[0]
     assert not duals.kkt(model, 0 * right, lam=lam).ok and not duals.kkt(model, np.full(10, 0.25), lam=lam).ok
-    try:
-        assert not cr.audit(model, 0 * right, lam=lam).optimal
-        close(model.solve(lam=lam).coef, right, 1e-9)
-    except cr.CertificationError:
-        assert lam > 1e12
+    assert not cr.audit(model, 0 * right, lam=lam).optimal
+    close(model.solve(lam=lam).coef, right, 1e-9)
 
 
 @pytest.mark.parametrize("fill", [1e12, 1e20, -9.96921e36])

@@ -16,7 +16,7 @@ from convexreg.certify.policy import TO_ROUNDING, WITH_CURVED_CONES, Policy
 from convexreg.inputs import Array
 from convexreg.problem.problem import Problem
 from convexreg.problem.solution import Solution, Strength
-from convexreg.rounding import ROUNDING
+from convexreg.rounding import rounding_of_sum
 from convexreg.terms.general import ConeDual
 
 
@@ -94,7 +94,7 @@ def _closest_bound(claim: Claim, tangents: Balance, policy: Policy) -> tuple[Bal
     minorants = balance.minorants(claim, like=tangents)
     if _all_at_most(bound := gap(claim, minorants), policy.gap):
         return minorants, bound
-    return minorants, gap(claim, minorants, excused=ROUNDING)
+    return minorants, gap(claim, minorants, excused=rounding_of_sum(len(tangents.theta.slope.T)))
 
 
 def _all_at_most(values: Any, tolerance: float) -> bool:

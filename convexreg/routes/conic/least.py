@@ -15,7 +15,7 @@ from convexreg.errors import CertificationError
 from convexreg.inputs import Array
 from convexreg.problem.problem import Problem
 from convexreg.problem.solution import Solution, Strength
-from convexreg.rounding import numerical_rank
+from convexreg.rounding import TINY, numerical_rank
 from convexreg.routes.conic import loss_blocks, rays
 from convexreg.routes.conic.frame import Frame, State, even_sizes, sizes
 from convexreg.routes.conic.rays import Ray
@@ -144,36 +144,52 @@ def least_penalised(problem: Problem, fit: Solution) -> Solution | None:
         found = found if best is None or best.error > SOLVED else cleaned(best.x, program)
     if math.isfinite(before) and not problem.penalty_at(found[: shared - 1]) < before - GAINS * abs(before):
         return fit
-    level = fit.level if problem.loss.is_strictly_convex else found[shared - 1]
+    level = fit.level if _is_curved_at(problem, fit) else found[shared - 1]
     return fit._replace(coef=found[: shared - 1], level=level, error=None, state=None)
 
 
 def _optimal_set(problem: Problem, fit: Solution) -> list[Block] | None:
     """Blocks that leave just the feasible points with as low a loss as `fit`; None if there is no other."""
     here = np.append(fit.coef, fit.level)
-    same_fit = _same_fit(problem, fit.coef) if problem.loss.is_strictly_convex else None
-    if same_fit is not None and len(same_fit.b) == problem.data.p:
+    same = _same_loss(problem, fit.coef) if _is_curved_at(problem, fit) else None
+    if same is not None and len(same.b) == problem.data.p:
         return None
     if not isinstance(fit.state, State):
         rules = Frame.near(problem, UNIT, sizes(problem, coef=fit.coef), fit.coef).constraints.block
-        return None if same_fit is None else [rules, same_fit]
+        return None if same is None else [rules, same]
     (frame, point), force = fit.state, loss_blocks.units(problem).force
     _, (own, z), (own_of_loss, z_of_loss) = frame.parts(point)
     rules = _pressed_face(Program.of(frame.constraints.block, frame.size, force), np.concatenate([here, own]), z)
-    if same_fit is not None:
-        return [rules, same_fit]
+    if same is not None:
+        return [rules, same]
     loss = Program.of(loss_blocks.conic(problem), frame.size, force)
     return [rules, _pressed_face(loss, np.concatenate([here, own_of_loss]), z_of_loss)]
 
 
-def _same_fit(problem: Problem, coef: Array) -> Block:
-    """X beta = X coef, in orthogonal rows."""
+def _is_curved_at(problem: Problem, fit: Solution) -> bool:
+    """Whether the loss is strictly convex about the fit, as Huber's is where every residual is small."""
+    if problem.loss.is_strictly_convex:
+        return True
+    if not problem.loss.acts_entry_by_entry:
+        return False
+    eta, nudge = problem.eta(fit.coef, fit.level), SOLVED * problem.spread
+    return all(problem.loss.derivatives(eta + step)[1].all() for step in (-nudge, nudge))
+
+
+def _same_loss(problem: Problem, coef: Array) -> Block:
+    """A loss that is curved in every row is as low only where the fit is the same."""
     data = problem.data
-    X = (data.compressed[0] if problem.squared else data.design).dense() / data.lengths
-    _, values, Vt = np.linalg.svd(X, full_matrices=False)
-    rows = Vt[: numerical_rank(values)] * data.norms
-    A = Entries.dense(rows, np.arange(len(rows)), np.arange(data.p))
-    return Block(np.zeros(data.p + 1), A=A, b=rows @ coef, cones=Cones.scalars(ZERO, len(rows)))
+    X = (data.compressed[0] if problem.squared else data.design).dense()
+    return same_fit(X, coef).widened(data.p, 1)
+
+
+def same_fit(X: Array, point: Array) -> Block:
+    """X x = X point, in orthogonal rows."""
+    lengths = np.linalg.norm(X, axis=0)
+    _, values, Vt = np.linalg.svd(X / (lengths + TINY), full_matrices=False)
+    rows = Vt[: numerical_rank(values)] * lengths
+    A = Entries.dense(rows, np.arange(len(rows)), np.arange(len(point)))
+    return Block(np.zeros(len(point)), A=A, b=rows @ point, cones=Cones.scalars(ZERO, len(rows)))
 
 
 def _pressed_face(program: Program, x: Array, z: Array) -> Block:

@@ -12,7 +12,7 @@ from convexreg.cones.program import Point, Program
 from convexreg.inputs import EPS, Array
 from convexreg.problem.problem import Problem
 from convexreg.problem.solution import ACCURATE, Solution, Strength
-from convexreg.routes.conic import loss_blocks, subspace
+from convexreg.routes.conic import faint, loss_blocks, subspace
 from convexreg.routes.conic.frame import Frame, State, even_sizes, pattern, sizes
 from convexreg.routes.conic.loss_blocks import Form
 
@@ -40,6 +40,7 @@ def solve(problem: Problem, strength: Strength, start: Solution | None, solver: 
         frame = Frame.near(problem, strength, size, warm.point.x[: problem.data.p])
         point = warm.point if frame.matches(warm.frame) else None
     last = yield from _restated(frame, point, solver, Form.GRAM)
+    yield from faint.solve(problem, strength, last.point.x[: problem.data.p + 1], solver)
     if loss_blocks.has_spectral_form(problem):
         yield from _restated(last.frame, last.point, solver, Form.SPECTRAL)
     tried = [first] if warm is None else []
