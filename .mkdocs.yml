@@ -9,6 +9,7 @@ nav:
       - choose-and-infer.md
   - Reference:
       - mathematics.md
+      - certificates.md
       - conventions.md
       - command-line.md
       - api.md

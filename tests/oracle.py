@@ -14,7 +14,6 @@ SOLVERS = [
     ("CLARABEL", {"tol_gap_abs": 1e-11, "tol_gap_rel": 1e-11, "tol_feas": 1e-11} | ANY_SCALE),
     ("CLARABEL", {}),
     ("SCS", {"eps_abs": 1e-9, "eps_rel": 1e-9, "max_iters": 5000}),
-    ("SCIPY", {}),  # HiGHS, for linear programs only
 ]
 NEAR = 1e-5  # an oracle that ends further than this above us has not answered
 
@@ -44,6 +43,7 @@ def attempts(model, lam, loss=None, centre=0.0):
     _, d, Vt = np.linalg.svd((X - mean) / sd)
     d = np.pad(d, (0, len(sd) - len(d)))
     whitened = [(Vt.T * y.std() / np.maximum(d, cut * d[0]) / sd[:, None], 1e-4) for cut in (1e-6, 1e-4, 1e-2)]
+    whitened.append((0 * Vt, 0.5))  # the intercept alone, since a huge lam magnifies a solver's near-zeros
     for (solver, settings), (T, share) in itertools.product(SOLVERS, [(np.diag(size), 1) for size in sizes] + whitened):
         u, level, size = cp.Variable(len(sd)), cp.Variable(), np.abs(T).max(axis=1)
         coef = (sp.csr_array(T) if share == 1 else T) @ u
@@ -56,7 +56,7 @@ def attempts(model, lam, loss=None, centre=0.0):
         with warnings.catch_warnings(action="ignore"), contextlib.suppress(cp.SolverError):
             cp.Problem(cp.Minimize(stated / (share * scale)), rules).solve(solver=solver, **settings)
         if u.value is not None:
-            misses = sum(np.sum(rule.violation()) for rule in rules) / np.abs(size).min()
+            misses = sum(np.sum(rule.violation()) for rule in rules) / (size.min() or 1)
             yield float(stated.value + 100 * scale * misses)
 
 

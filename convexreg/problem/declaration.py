@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
@@ -11,29 +10,20 @@ from weakref import WeakSet
 
 import cvxpy as cp
 import numpy as np
-import scipy.sparse as sp
-from cvxpy.atoms.affine.index import special_index
-from cvxpy.atoms.elementwise.power import PowerApprox
-from cvxpy.atoms.geo_mean import GeoMeanApprox
-from cvxpy.atoms.perspective import PerspectiveAtom
-from cvxpy.atoms.pnorm import PnormApprox
-from cvxpy.atoms.suppfunc import SuppFuncAtom
 from cvxpy.constraints import Equality, Inequality
-from cvxpy.transforms.indicator import indicator
-from cvxpy.transforms.partial_optimize import PartialProblem
 
 from convexreg import inputs, losses
 from convexreg.errors import InputError, TooLargeError
-from convexreg.inputs import EPS, Array
+from convexreg.inputs import Array
 from convexreg.problem.data import Data
 from convexreg.problem.solution import Strength
 from convexreg.terms import recognise
-from convexreg.terms.constraints import rule_of
-from convexreg.trees.expressions import nodes, rebuilt
+from convexreg.terms.constraints import Constraint, rule_of
+from convexreg.trees.admit import taken, without_indicators
+from convexreg.trees.expressions import rebuilt
 from convexreg.trees.rows import resampled, terms_by_row
 
 Labels = tuple[str, ...] | None
-MAX_DEPTH = 100  # each level of a tree costs cvxpy several of Python's 1,000 frames
 
 
 class Coefficients(cp.Variable):
@@ -85,26 +75,23 @@ def _renewed(function: Callable[..., Any], variable: cp.Variable, trees: list[An
 
 
 class Declarations(NamedTuple):
-    """The three parts of a model. The loss is None where it is the default, which needs no rows."""
+    """The parts of a model. The loss is None where it is the default, which needs no rows."""
 
     penalty: Declaration | None = None
     loss: Declaration | None = None
     constraints: Declaration | None = None
+    indicated: Declaration | None = None  # the constraints that the penalty states through `indicator`
 
     def changed(self, data: Data, **functions: Any) -> Declarations:
         """With each of `functions` called, and put in place."""
-        parts: dict[str, Any] = {}
-        for part, function in functions.items():
-            if function is (losses.squared if part == "loss" else None):
-                parts[part] = None
-            elif part == "loss":
-                parts[part] = of_loss(function, data)
-            else:
-                take = of_penalty if part == "penalty" else of_constraints
-                parts[part] = (
-                    _remembered(take, function, data.p) if function in PURE else take(function, data.p, data.labels)
-                )
-        return self._replace(**parts)
+        penalty, loss, constraints, indicated = self
+        if "penalty" in functions:
+            penalty, indicated = _declared(of_penalty, functions["penalty"], data) or (None, None)
+        if "loss" in functions:
+            loss = None if functions["loss"] is losses.squared else of_loss(functions["loss"], data)
+        if "constraints" in functions:
+            constraints = _declared(of_constraints, functions["constraints"], data)
+        return Declarations(penalty, loss, constraints, indicated)
 
     def on_rows(self, rows: Array) -> Declarations:
         if self.loss is None:
@@ -139,7 +126,16 @@ class Declarations(NamedTuple):
         """P(scale * beta), and the constraints on beta."""
         scaled = beta if scale is None else cp.multiply(scale, beta)
         P = self.penalty.at(scaled)[0] if self.penalty else cp.Constant(0.0)
-        return P, self.constraints.at(beta) if self.constraints else []
+        stated = self.constraints.at(beta) if self.constraints else []
+        return P, stated + (self.indicated.at(scaled) if self.indicated else [])
+
+    def rules(self, scale: Array) -> tuple[Constraint, ...]:
+        """Those constraints as terms."""
+        stated = self.constraints.terms if self.constraints else ()
+        if self.indicated is None:
+            return stated
+        beta = self.indicated.variable
+        return stated + tuple(rule_of(rule, beta) for rule in self.indicated.at(cp.multiply(scale, beta)))
 
     def problem(self, data: Data, scale: Array | None, strength: Strength) -> cp.Problem:
         beta = cp.Variable(data.p, name="beta")
@@ -172,30 +168,42 @@ def pure(function: Callable[..., Any]) -> Any:
     return function
 
 
+def _declared(take: Callable[..., Any], function: Callable[..., Any] | None, data: Data) -> Any:
+    if function is None:
+        return None
+    return _remembered(take, function, data.p) if function in PURE else take(function, data.p, data.labels)
+
+
 @lru_cache(maxsize=32)
-def _remembered(take: Callable[..., Declaration], function: Callable[..., Any], p: int) -> Declaration:
+def _remembered(take: Callable[..., Any], function: Callable[..., Any], p: int) -> Any:
     return take(function, p, None)
 
 
-def of_penalty(function: Callable[..., Any], p: int, labels: Labels) -> Declaration:
+def of_penalty(function: Callable[..., Any], p: int, labels: Labels) -> tuple[Declaration, Declaration | None]:
+    """The penalty, and apart from it the constraints of any summand that is an `indicator`."""
     beta = _coefficients(p, labels)
-    P = _taken(_called(function, "penalty", beta), "penalty", beta)
+    P, indicated = without_indicators(_called(function, "penalty", beta))
+    P = taken(P, "penalty", beta)
     if P.size != 1:
         raise InputError(f"The penalty must be a scalar, not of shape {P.shape}. Use cp.sum.")
-    return Declaration(function, beta, [cp.sum(P) if P.ndim else P])
+    penalty = Declaration(function, beta, [cp.sum(P) if P.ndim else P])
+    return penalty, Declaration(function, beta, _constraints(indicated, beta)) if indicated else None
 
 
 def of_constraints(function: Callable[..., Any], p: int, labels: Labels) -> Declaration:
     beta = _coefficients(p, labels)
     given = _called(function, "constraints function", beta)
-    constraints = list(given) if isinstance(given, list | tuple) else [given]
+    return Declaration(function, beta, _constraints(list(given) if isinstance(given, list | tuple) else [given], beta))
+
+
+def _constraints(constraints: list[Any], beta: cp.Variable) -> list[Any]:
     for index, constraint in enumerate(constraints):
         if not isinstance(constraint, Equality | Inequality):
             raise InputError(
                 f"Constraint {index} must compare cvxpy expressions with <=, >= or ==; "
                 f"it is a {type(constraint).__name__}."
             )
-    return Declaration(function, beta, [_taken(c, f"constraint {i}", beta) for i, c in enumerate(constraints)])
+    return [taken(constraint, f"constraint {index}", beta) for index, constraint in enumerate(constraints)]
 
 
 def of_loss(function: Callable[..., Any], data: Data) -> Declaration:
@@ -208,7 +216,7 @@ def of_loss(function: Callable[..., Any], data: Data) -> Declaration:
         if w is None or w.all():
             raise
         tree = _called(function, "loss", eta, np.where(w > 0, y, y[w.argmax()]))  # a y of no weight may be anything
-    return Declaration(function, eta, [_taken(tree, "loss", eta)])
+    return Declaration(function, eta, [taken(tree, "loss", eta)])
 
 
 def _coefficients(p: int, labels: Labels) -> Coefficients:
@@ -232,69 +240,3 @@ def _called(function: Callable[..., Any], what: str, variable: cp.Variable, *mor
             f"{type(error).__name__}: {str(error).strip()}\n"
             "Write it with cvxpy's atoms (cp.abs, cp.sum, cp.norm2), not with NumPy's functions."
         ) from error
-
-
-def _taken(item: Any, what: str, variable: cp.Variable) -> Any:
-    """A convex expression or constraint in `variable` alone, which nothing outside can change."""
-    if not isinstance(item, cp.Expression | cp.Constraint):
-        raise InputError(
-            f"The {what} must be a cvxpy expression, not {type(item).__name__}. "
-            "Write it with cvxpy's atoms, not with NumPy's functions."
-        )
-    _require_readable(item, what)
-    if any(v.id != variable.id for v in item.variables()) or item.parameters():
-        raise InputError(
-            f"The {what} may depend on {variable.name()} alone. Pass a Parameter's value in its "
-            "place, and state a further variable as further columns of X."
-        )
-    if any(isinstance(node, special_index) or _is_rounded(node) for node in nodes(item)):
-        item = rebuilt(item, lambda leaf: leaf, _as_written)
-    _require_convex(item, what)
-    for constant in item.constants():
-        if not np.isfinite(constant.value.data if sp.issparse(constant.value) else constant.value).all():
-            raise InputError(f"The {what} holds NaN or infinity.")
-    return item
-
-
-def _require_readable(item: Any, what: str) -> None:
-    """Refuse a tree that is too deep to walk, or whose value cvxpy finds only by solving."""
-    layer = [item]
-    for _ in range(MAX_DEPTH):
-        for node in layer:
-            if isinstance(node, indicator | SuppFuncAtom | PartialProblem | PerspectiveAtom):
-                raise InputError(
-                    f"The {what} holds cvxpy's {type(node).__name__}, which has no value that can be checked. "
-                    "State its conditions with constraints=, or write the function with atoms."
-                )
-        if not (layer := list({id(arg): arg for node in layer for arg in node.args}.values())):
-            return
-    raise TooLargeError(f"The {what} nests more than {MAX_DEPTH} atoms deep. Use one atom over cp.hstack of the parts.")
-
-
-def _require_convex(item: Any, what: str) -> None:
-    if item.is_convex() if isinstance(item, cp.Expression) else item.is_dcp():
-        return
-    culprit = item
-    while broken := [arg for arg in culprit.args if not arg.is_dcp()]:
-        culprit = broken[0]
-    verdict = "is concave" if isinstance(item, cp.Expression) and item.is_dcp() else "breaks them"
-    raise InputError(f"The {what} is not convex by cvxpy's DCP rules: {culprit} {verdict}.")
-
-
-def _is_rounded(atom: Any) -> bool:
-    """Whether cvxpy put a nearby fraction in place of the exponent, by more than a double's rounding."""
-    return isinstance(atom, PowerApprox | PnormApprox | GeoMeanApprox) and atom.approx_error > 8 * EPS
-
-
-def _as_written(atom: Any, args: list[Any]) -> Any:
-    """The atom with its true exponent, and with its own copy of an index array."""
-    if isinstance(atom, special_index):  # cvxpy copies constants, but not keys
-        return special_index(args[0], copy.deepcopy(atom.key))
-    if not _is_rounded(atom):
-        return atom.copy(args)
-    if isinstance(atom, PowerApprox):
-        return cp.power(args[0], float(atom.p.value), approx=False)
-    if isinstance(atom, PnormApprox):
-        return cp.pnorm(args[0], atom.original_p, atom.axis, atom.keepdims, approx=False)
-    weights, _, axis, keepdims = atom.get_data()
-    return cp.geo_mean(args[0], weights, approx=False, axis=axis, keepdims=keepdims)

@@ -59,8 +59,7 @@ class Problem:
         scale = inputs.frozen(given.deviations if standardize else np.ones(given.p))
         penalty = declared.penalty.terms if declared.penalty else None
         penalty = penalty.scaled(scale) if penalty and standardize else penalty
-        constraints = declared.constraints.terms if declared.constraints else ()
-        return Problem(given, declared, standardize, *_loss(given, declared), scale, penalty, constraints)
+        return Problem(given, declared, standardize, *_loss(given, declared), scale, penalty, declared.rules(scale))
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Problem.of, (self.given, self.declared, self.standardize)

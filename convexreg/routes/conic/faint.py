@@ -26,7 +26,7 @@ from convexreg.problem.solution import Solution, Strength
 from convexreg.rounding import ROUNDING
 from convexreg.routes.conic import loss_blocks, subspace
 from convexreg.routes.conic.frame import Frame, sizes
-from convexreg.routes.conic.least import SOLVED, UNIT, cleaned, same_fit
+from convexreg.routes.conic.least import SOLVED, UNIT, same_fit
 from convexreg.terms.smooth import Exponential, Logistic
 
 FAINT = math.log(1e-8)  # below this a, log(1 + exp(a)) is exp(a) to 16 decimal places
@@ -51,17 +51,18 @@ def solve(problem: Problem, strength: Strength, stalled: Array, solver: str) -> 
     if len(held.b) == p + problem.data.intercept:
         return
     exponents, here = tails.slopes[:, None] * X[tails.rows], stalled
+    deviations = problem.data.lengths / problem.data.total**0.5
     for _ in range(RESTATEMENTS):
         is_charged = not strength.ball and strength.value > 0
         frame = Frame.near(problem, UNIT if is_charged else strength, sizes(problem, coef=here[:p]), here[:p])
         loss = _loss(exponents, tails.offsets - (math.log(strength.value) if is_charged else 0), is_charged)
         frame = replace(frame, size=np.append(frame.size[:p], max(frame.size[p], abs(here[p]))))
         whole = stack([frame.weighted, frame.constraints.block, held, loss], p + 1)
-        point = newton.solve(program := Program.unforced(whole, frame.size), solver=solver)
-        here = cleaned(point.x, program)[: p + 1]
+        point = newton.solve(Program.unforced(whole, frame.size), solver=solver)
+        here = point.x[: p + 1]
         if point.error <= SOLVED:
             lam = _multiplier(frame.lam(point), exponents @ here + tails.offsets) if strength.ball else strength.value
-            coef = subspace.rounded(here[:p], frame.size[:p])
+            coef = subspace.rounded(here[:p], np.abs(exponents * here).sum(axis=1).max() / deviations)
             drift = point.drift and point.drift(p)
             error = None if drift is None else problem.relative(drift, coef)
             yield _with_witness(problem, Solution(coef, here[p], lam, route=f"{solver}, refined", error=error))
