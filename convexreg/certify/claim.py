@@ -61,7 +61,7 @@ def times(lam: Any, value: Any) -> Any:
 
 def largest(values: Array) -> Any:
     """The largest entry of each point, shaped to multiply that point's row."""
-    return np.maximum.reduce(values, axis=-1, keepdims=values.ndim > 1)
+    return per_point(np.maximum.reduce(values, axis=-1))
 
 
 def per_point(value: Any) -> Any:

@@ -48,7 +48,8 @@ def slacks(claim: Claim, tangents: Balance) -> list[Slack]:
     if claim.strength.ball and claim.problem.penalty is not None:
         t = claim.strength.value
         scale = claim.problem.penalty.magnitude(claim.beta) + np.where(t < math.inf, abs(t), 0.0) + TINY
-        found.append(Slack(*(np.asarray(number)[..., None] for number in (t - claim.penalty, scale, claim.lam))))
+        value, scale, lam = (np.asarray(number)[..., None] for number in (t - claim.penalty, scale, claim.lam))
+        found.append(Slack(value, scale, lam))
     return found
 
 

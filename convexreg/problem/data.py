@@ -16,6 +16,8 @@ from convexreg.inputs import Array
 from convexreg.problem.design import FEW, Design
 
 SMALLEST, LARGEST = 1e-70, 1e70  # a product of four such numbers is still a double
+WELL_CONDITIONED = 1e-3  # a Cholesky pivot above this share of its column leaves ten digits
+TOO_SMALL_TO_COMPRESS, CHEAP_TO_COPY = 2000, 100_000  # entries of X
 
 
 class Mean(NamedTuple):
@@ -108,14 +110,14 @@ class Data:
     def compressed(self) -> tuple[Design, Array]:
         """(R, z) with |z - R b| = |target - design b| for every b, in at most p + 1 rows."""
         rows, p = self.design.shape
-        if rows <= 2 * p or rows * p < 2000:
+        if rows <= 2 * p or rows * p < TOO_SMALL_TO_COMPRESS:
             return self.design, self.target
         gram = np.empty((p + 1, p + 1), order="F")
         gram[:p, :p], gram[p, p] = self.gram, self.target @ self.target
         gram[:p, p] = gram[p, :p] = self.design.correlate(self.target)
         lengths = np.sqrt(gram.diagonal())
         factor, failed = scipy.linalg.lapack.dpotrf(gram, clean=True, overwrite_a=True)
-        if failed or (factor.diagonal() < 1e-3 * lengths).any():  # squaring cost too many digits
+        if failed or (factor.diagonal() < WELL_CONDITIONED * lengths).any():  # squaring cost too many digits
             if self.design.sparse:
                 return self.design, self.target
             factor = np.linalg.qr(np.column_stack([self.design.dense(), self.target]), mode="r")
@@ -212,7 +214,7 @@ def _require_range(design: Design, norms: Array, given: Any, label: str, names: 
 def _centre(X: Any, w: Array | None, intercept: bool) -> tuple[Design, Mean, Array]:
     """The design, the column means and the centred sums of squares."""
     n, p = X.shape
-    if not sp.issparse(X) and (n * p < 100_000 or w is not None):
+    if not sp.issparse(X) and (n * p < CHEAP_TO_COPY or w is not None):
         return _explicit(X, w, intercept)
     u = np.ones(n) if w is None else w
     root, anchor = None if w is None else np.sqrt(w), np.zeros(p)

@@ -127,16 +127,8 @@ class Problem:
         if (data := _as_least_squares(self.given, replace(self.loss, others=(squares,)))) is None:
             return None
         declared = self.declared._replace(loss=None)
-        return Problem(
-            data,
-            declared,
-            self.standardize,
-            *_loss(data, declared),
-            self.scale,
-            self.penalty,
-            self.constraints,
-            self.confines,
-        )
+        rest = self.scale, self.penalty, self.constraints, self.confines
+        return Problem(data, declared, self.standardize, *_loss(data, declared), *rest)
 
     @cached_property
     def allows_zero(self) -> bool:

@@ -9,9 +9,8 @@ from typing import Any
 import numpy as np
 
 from convexreg.certify.certificate import Certificate
-from convexreg.inputs import Array
+from convexreg.inputs import EPS, Array
 from convexreg.problem.problem import Problem
-from convexreg.rounding import ROUNDING
 from convexreg.routes.conic import least
 from convexreg.routes.conic.multiplier import Rate
 from convexreg.routes.judge import Answer
@@ -20,7 +19,7 @@ from convexreg.terms.general import General
 from convexreg.terms.groups import Groups
 from convexreg.trees import properties
 
-INSIDE = 1e-6  # a dual this far inside its set, or a residual this far from zero, is clear of the kink
+INSIDE = 1e-6  # a residual this far from zero, next to the spread of eta, is clear of the kink
 
 
 def pins_every_column(problem: Problem) -> bool:
@@ -49,22 +48,28 @@ def has_one_gradient(problem: Problem, certificate: Certificate) -> bool:
 
 def lambda_max(problem: Problem, fit: Answer) -> Rate | None:
     """From the best fit among P's minimisers; None where the terms have no closed form for it."""
-    P, certificate = problem.penalty, fit.certificate
-    if P is None or P.zeros is None or not least.vanishes(problem) or not has_one_gradient(problem, certificate):
+    P, certificate, witness = problem.penalty, fit.certificate, fit.solution.witness
+    if P is None or P.zeros is None or not least.vanishes(problem):
         return None
-    if problem.constraints and not problem.nonneg:
+    if (problem.constraints and not problem.nonneg) or not has_one_gradient(problem, certificate):
         return None
-    kinked, witness = [term for term in P.terms if not term.smooth], fit.solution.witness
+    kinked = [term for term in P.terms if not term.smooth]
     if P.needs_no_witness:
-        pressure = -certificate.balance.gradient
-        pressure = np.maximum(pressure, 0) if problem.nonneg else pressure
-        pressure[np.abs(pressure) <= certificate.stationarity.tolerance * certificate.balance.size] = 0
-        lam = _dual_norm_of_sum(kinked, pressure)
+        lam = _dual_norm_of_sum(kinked, _pressure(problem, certificate))
         return Rate(lam, witness._replace(constraints=()) if lam < math.inf else None)
-    if len(P.terms) == len(P.zeros) == 1 and kinked and not problem.constraints and kinked[0].argument.is_echelon:
+    is_one_norm = len(P.terms) == len(P.zeros) == len(kinked) == 1
+    if is_one_norm and not problem.constraints and kinked[0].argument.is_echelon:
         (u,) = witness.constraints  # A has full row rank, so A'u = -gradient has no other solution
         return Rate(kinked[0].function.dual_norm(u), witness._replace(penalty=(u,), constraints=()))
     return None
+
+
+def _pressure(problem: Problem, certificate: Certificate) -> Array:
+    """Minus the gradient, where it stands clear of rounding and points a way that the coefficient may go."""
+    pressure = -certificate.balance.gradient
+    if problem.nonneg:
+        pressure = np.maximum(pressure, 0)
+    return pressure * (np.abs(pressure) > certificate.stationarity.tolerance * certificate.balance.size)
 
 
 def _dual_norm_of_sum(terms: Sequence[Any], pressure: Array) -> float:
@@ -77,18 +82,20 @@ def _dual_norm_of_sum(terms: Sequence[Any], pressure: Array) -> float:
     *first, last = terms
     picked = last.argument.absolute.adjoint(last.function.steepness(last.argument.preimage(pressure))) > 0
 
-    def needed(lam: float) -> float:
-        """The lam that the last term needs once the first has taken its share at `lam`."""
-        rest = pressure - first[0].function.nearest(0 * pressure, lam, pressure) if first else pressure
+    def needed(rest: Array) -> float:
+        """The lam at which the last term's dual set holds `rest`."""
         return math.inf if rest[~picked].any() else last.function.dual_norm(last.argument.preimage(rest))
 
+    def is_enough(lam: float) -> bool:
+        return needed(pressure - first[0].function.nearest(0 * pressure, lam, pressure)) <= lam
+
     if not first:
-        return needed(0.0)
+        return needed(pressure)
     low, high = 0.0, np.abs(pressure).max()
-    while needed(high) > high:
+    while not is_enough(high):
         if (high := 4 * high) == math.inf:
             return math.inf
-    while high - low > ROUNDING / 8 * high:
+    while high - low > EPS * high:
         middle = (low + high) / 2
-        low, high = (middle, high) if needed(middle) > middle else (low, middle)
+        low, high = (low, middle) if is_enough(middle) else (middle, high)
     return float(high)

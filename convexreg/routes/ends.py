@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from convexreg.certify.certificate import Certificate
+from convexreg.certify.certificate import Bound, Certificate
 from convexreg.certify.policy import TO_ROUNDING
 from convexreg.errors import CertificationError, InfeasibleError, UnboundedError
 from convexreg.problem.problem import Problem
@@ -17,7 +17,7 @@ from convexreg.routes.conic import least
 from convexreg.routes.conic.multiplier import Directions, Rate
 from convexreg.routes.intercept import best_level
 from convexreg.routes.judge import Answer, at_least_penalty, judge
-from convexreg.terms.constraints import LinearConstraint
+from convexreg.terms.constraints import Constraint, LinearConstraint
 from convexreg.trees import properties
 
 SAME = 1e-13  # two ways of computing the least P, or lambda_max, agree to about this
@@ -121,13 +121,18 @@ def has_one_multiplier(problem: Problem, certificate: Certificate) -> bool:
     """True where the ray through the fit is feasible both ways, the loss and P are differentiable along
     it, and P has a slope there. Then stationarity along that ray fixes lam."""
     coef, balance = certificate.coef, certificate.balance
-    for rule, bound in zip(problem.constraints, certificate.constraints, strict=True):
-        if not isinstance(rule, LinearConstraint) or np.any(
-            rule.argument.b * (np.ravel(bound.slack) <= CLEAR_SLOPE * np.abs(rule.argument.b))
-        ):
-            return False
+    if not all(map(_lets_the_ray_through, problem.constraints, certificate.constraints)):
+        return False
     has_slope = abs(balance.penalty @ coef) > CLEAR_SLOPE * np.abs(balance.penalty) @ np.abs(coef)
     return bool(has_slope) and dual_norms.has_one_gradient(problem, certificate) and _is_smooth_along_rays(problem)
+
+
+def _lets_the_ray_through(rule: Constraint, bound: Bound) -> bool:
+    """A linear constraint does, unless one of its rows binds and has a constant."""
+    if not isinstance(rule, LinearConstraint):
+        return False
+    binds = np.ravel(bound.slack) <= CLEAR_SLOPE * np.abs(rule.argument.b)
+    return not rule.argument.b[binds].any()
 
 
 def _is_smooth_along_rays(problem: Problem) -> bool:

@@ -60,12 +60,8 @@ def with_witness(
 def _needs_no_witness(problem: Problem, strength: Strength) -> bool:
     penalty_is_plain = problem.penalty is None or strength == UNPENALISED or problem.penalty.needs_no_witness
     rules_are_bounds = not any(rule.needs_witness for rule in problem.rules)
-    return (
-        problem.loss.smooth
-        and penalty_is_plain
-        and rules_are_bounds
-        and (not problem.rules or problem.separable is not None or problem.penalty is None)
-    )
+    bounds_meet_only_l1 = not problem.rules or problem.separable is not None or problem.penalty is None
+    return problem.loss.smooth and penalty_is_plain and rules_are_bounds and bounds_meet_only_l1
 
 
 def _implied_multiplier(problem: Problem, P: Elastic, t: float, point: Solution) -> float:
@@ -77,9 +73,8 @@ def _implied_multiplier(problem: Problem, P: Elastic, t: float, point: Solution)
     # Inside the ball, name the lesser fault: a gradient that is not zero, or a multiplier beside slack.
     if unpenalised.stationarity.ok or lam == math.inf:
         return 0.0
-    return (
-        lam if check(problem, Strength(False, lam), point).stationarity < FAR_BETTER * unpenalised.stationarity else 0.0
-    )
+    penalised = check(problem, Strength(False, lam), point)
+    return lam if penalised.stationarity < FAR_BETTER * unpenalised.stationarity else 0.0
 
 
 def _fitted_multiplier(P: Elastic, coef: Array, correlations: Array, size: Array) -> float:

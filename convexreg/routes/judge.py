@@ -43,7 +43,7 @@ def judge(problem: Problem, strength: Strength, solution: Solution, policy: Poli
     if certificate.ok and not problem.as_ridge and _may_fall_for_ever(problem, strength, solution, certificate):
         doubt = "The objective can go on falling along a ray, too slowly for the residuals to show it."
         certificate = replace(certificate, verdict=Verdict.inconclusive, doubt=doubt)
-    lam = math.inf if stated is not problem and at != strength and _at_floor(strength, solution) else certificate.lam
+    lam = math.inf if _at_floor(strength, solution) else certificate.lam
     return Answer(solution, certificate.noted(lam, solution.error))
 
 
@@ -72,17 +72,17 @@ def _other_witnesses(
     if failed.verdict is Verdict.refuted or not failed.slackness.ok:
         return
     point = Claim.of(problem, strength, solution)
-    if (
-        point.lam == 0
-        and problem.loss.is_nonneg
-        and point.loss <= INTERPOLATES * problem.loss_at(0 * solution.coef, 0.0)
-    ):
-        zeros = [
-            None if isinstance(term, General) else 0 * term.argument(point.eta.value) for term in problem.loss.terms
-        ]
+    if point.lam == 0 and _interpolates(point):
+        terms = problem.loss.terms
+        zeros = [None if isinstance(term, General) else 0 * term.argument(point.eta.value) for term in terms]
         yield Witness(tuple(zeros), rival=solution.witness.rival)  # a loss of zero needs no force to hold it
     if failed.stationarity.ok and (witness := repaired(point, stalled=policy is STALLED)) is not None:
         yield witness
+
+
+def _interpolates(point: Claim) -> bool:
+    problem = point.problem
+    return problem.loss.is_nonneg and point.loss <= INTERPOLATES * problem.loss_at(0 * point.beta.value, 0.0)
 
 
 def _may_fall_for_ever(problem: Problem, strength: Strength, solution: Solution, certificate: Certificate) -> bool:

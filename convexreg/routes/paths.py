@@ -23,6 +23,8 @@ from convexreg.routes.judge import Answer, judge
 
 SAME_FIT = 1e-9  # of the largest y: a knot whose fit moves by more when solved anew was wrong
 KNOWN_KNOT = 1e-7  # the largest estimated error at which a knot still counts as exact
+WEAK, WEAK_IF_WIDE = 1e-4, 1e-2  # where a default grid ends, as a share of lambda_max; glmnet's choice
+STRONG = 1e3  # with no lambda_max, a grid starts where the penalty costs this many times the loss
 
 Solver = Callable[[Strength, Solution | None], Answer]  # gives a certified answer, or raises
 
@@ -62,7 +64,7 @@ def _mended(problem: Problem, points: Points, ts: Array | None, solve: Solver, c
     data, (lams, coefs, errors, tied), ball = problem.data, points, ts is not None
     values: Any = ts if ball else lams
     certified, residuals = check_path(problem, Strength(ball, values), coefs, lams)
-    for i in np.flatnonzero(~certified | tied | ~(errors <= active_set.VERY_ACCURATE)):
+    for i in np.flatnonzero(~certified | tied | ~(errors <= active_set.VERY_ACCURATE)).tolist():
         strength, point = Strength(ball, values[i]), points.point(i)
         if not certified[i] and residuals[i] <= TO_ROUNDING.kkt:  # it may lack only a witness
             certified[i] = judge(problem, strength, Solution(point.coef, lam=point.lam)).ok
@@ -83,13 +85,11 @@ def default_lams(problem: Problem, lambda_max: float) -> Array:
     if lambda_max == 0:
         return np.zeros(1)
     if lambda_max < math.inf:
-        return lambda_max * np.geomspace(1, 1e-4 if problem.data.n > problem.data.p else 1e-2, count)
-    # From where the penalty costs a thousand times the loss for the widest column, to where it
-    # costs a ten-thousandth for the narrowest.
+        return lambda_max * np.geomspace(1, WEAK if problem.data.n > problem.data.p else WEAK_IF_WIDE, count)
     size, force = (a[:-1] for a in loss_blocks.units(problem))
-    natural = size * problem.scale
-    low, high = sorted(_cost(problem, cap) for cap in (natural.min(), natural.max()))
-    return np.geomspace(1e3 * (size @ force) / low, 1e-4 * (size @ force) / high, count)
+    natural, loss = size * problem.scale, size @ force
+    cheapest, dearest = sorted(_cost(problem, cap) for cap in (natural.min(), natural.max()))
+    return np.geomspace(STRONG * loss / cheapest, WEAK * loss / dearest, count)
 
 
 def _cost(problem: Problem, cap: float) -> float:

@@ -11,7 +11,7 @@ import scipy.linalg
 import scipy.sparse as sp
 from scipy.sparse.linalg import LinearOperator, lsmr
 
-from convexreg.certify.balance import minorants, tangents
+from convexreg.certify.balance import Balance, minorants, tangents
 from convexreg.certify.claim import Claim
 from convexreg.certify.policy import TO_ROUNDING
 from convexreg.inputs import EPS, Array
@@ -21,6 +21,7 @@ from convexreg.rounding import ROUNDING
 from convexreg.terms.smooth import Linear
 
 MAX_DENSE = 2e7  # entries of X, past which a factorisation would cost more than the fit
+ITERATIONS = 500  # a few digits of the step are enough, since it corrects only rounding
 MAX_DENSIFIED = 3e5  # the same, for a sparse X
 WELL_CONDITIONED = 1e-4  # a Cholesky pivot above this leaves the normal equations eight digits
 
@@ -39,32 +40,35 @@ def repaired(claim: Claim, stalled: bool = False) -> Witness | None:
     duals[curved[0]] = None
     claim = claim._replace(witness=witness._replace(loss=tuple(duals)))
     balance = minorants(claim) if stalled else tangents(claim, TO_ROUNDING.kkt)
-    columns = np.flatnonzero((balance.residual != 0) | (claim.beta.value != 0))
     first, second = term.function.derivatives(term.argument(claim.eta.value))
-    A = term.argument.matrix(claim.eta.value.shape[-1])
+    A = term.argument.matrix(len(claim.eta.value))
     curvature = np.bincount(A.indices, second * A.data**2, A.shape[1])
     if not np.isfinite(balance.residual).all() or not np.isfinite(curvature).all():
         return None
-    # The shortest move v with  X' diag(root) v = -residual,  where root^2 is the curvature.
-    root, weights = np.sqrt(curvature), problem.predictor.root
-    has_level = weights is not None and problem.data.intercept
-    target = -balance.residual[columns]
-    target = np.append(target, -balance.theta.slope.sum()) if has_level else target
-    if target.size:
-        design, rows = problem.data.design.take(columns), root if weights is None else root / weights
-        is_whole_gram = problem.squared and design is problem.data.design and design.shape[0] > len(columns)
-        solution = _solved(2 * problem.data.gram, target) if is_whole_gram and not design.sparse else None
-        if solution is None:
-            shortest = _shortest(design, rows, root if has_level else None, target)
-        else:
-            shortest = rows * design.predict(solution)
-        first = first + term.argument.preimage(root * shortest)
-    duals[curved[0]] = first
+    duals[curved[0]] = first + term.argument.preimage(_dual_step(claim, balance, curvature))
     return witness._replace(loss=tuple(duals))
+
+
+def _dual_step(claim: Claim, balance: Balance, curvature: Array) -> Array:
+    """The change in theta that cancels the residual at the least  sum change^2 / curvature."""
+    problem, root = claim.problem, np.sqrt(curvature)
+    columns = np.flatnonzero(np.logical_or(balance.residual, claim.beta.value))
+    design, target = problem.data.design.take(columns), -balance.residual[columns]
+    if problem.predictor.root is not None:
+        rows = root / problem.predictor.root
+        if problem.data.intercept:
+            return root * _shortest(design, rows, root, np.append(target, -balance.theta.slope.sum()))
+        return root * _shortest(design, rows, None, target)
+    has_gram = design is problem.data.design and design.shape[0] > len(columns) and not design.sparse
+    if has_gram and (step := _solved(problem.data.gram, target)) is not None:
+        return design.predict(step)
+    return root * _shortest(design, root, None, target)
 
 
 def _shortest(design: Design, rows: Array, extra: Array | None, target: Array) -> Array:
     """The shortest v with  B'v = target,  for B = [diag(rows) design, extra]."""
+    if not len(target):
+        return np.zeros(len(rows))
     if design.shape[0] * design.shape[1] > (MAX_DENSIFIED if design.sparse else MAX_DENSE):
         return _by_iteration(design, rows, extra, target)
     B = rows[:, None] * design.dense()
@@ -96,4 +100,4 @@ def _by_iteration(design: Design, rows: Array, extra: Array | None, target: Arra
         lambda v: np.append(design.correlate(rows * v), last @ v) / lengths,
         lambda w: rows * design.predict(w[:p] / lengths[:p]) + (w[p:] / lengths[p:]) @ last,
     )
-    return lsmr(transposed, target / lengths, atol=EPS, btol=EPS, conlim=0, maxiter=500)[0]
+    return lsmr(transposed, target / lengths, atol=EPS, btol=EPS, conlim=0, maxiter=ITERATIONS)[0]

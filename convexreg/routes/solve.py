@@ -7,7 +7,6 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from convexreg.certify.policy import POORLY_DETERMINED
 from convexreg.errors import AccuracyWarning, CertificationError
 from convexreg.problem.problem import Problem
 from convexreg.problem.solution import FLOOR, UNPENALISED, Solution, Strength
@@ -19,6 +18,7 @@ from convexreg.routes.judge import Answer, at_least_penalty, judge
 from convexreg.routes.table import Route
 
 NEARLY_LEAST = 1e-9  # a penalty that costs under this share of the loss's scale may be rounding
+WORTH_A_WARNING = 1e-6  # with a larger estimated error, printed coefficients may show wrong digits
 
 
 def solve(problem: Problem, strength: Strength, solver: str = "auto", start: Solution | None = None) -> Answer | None:
@@ -107,11 +107,8 @@ def _least(problem: Problem, strength: Strength, answer: Answer) -> Answer:
         answer = ends.with_least_multiplier(problem, strength, answer)
     if answer.certificate.lam > 0 or answer.solution.least or not answer.ok:
         return answer
-    is_isolated = (
-        isinstance(answer.solution.state, State)
-        and answer.solution.error is not None
-        and answer.solution.state.frame.strength == UNPENALISED
-    )
+    state = answer.solution.state
+    is_isolated = answer.solution.error is not None and isinstance(state, State) and state.frame.strength == UNPENALISED
     if is_isolated and problem.smooth and not problem.constraints:  # Newton's system shows X to have full rank
         return answer
     fit = least.least_penalised(problem, answer.solution)
@@ -125,10 +122,10 @@ def _least(problem: Problem, strength: Strength, answer: Answer) -> Answer:
             return better
     if is_isolated:
         return answer
-    raise CertificationError("Which of the unpenalised fits has the least penalty could not be settled.")
+    raise CertificationError("Which of the unpenalised fits has the least penalty could not be found.")
 
 
 def _warn_if_poorly_determined(solution: Solution) -> None:
-    if solution.error is not None and solution.error > 10 * POORLY_DETERMINED:
+    if solution.error is not None and solution.error > WORTH_A_WARNING:
         message = f"X is so ill-conditioned that the coefficients may be off by {solution.error:.0e}"
         warnings.warn(f"{message} of their size, though the fit is optimal.", AccuracyWarning, 4)

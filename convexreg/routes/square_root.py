@@ -36,7 +36,7 @@ def solve(
         (term,) = problem.loss.terms
         loss = (loss[0] * np.sign(term.argument.A.data) * term.function.weights[0],)
     witness = Witness(loss, penalty, constraints)
-    yield found._replace(level=twin.origin.value, lam=factor * found.lam, witness=witness, doubtful=False, state=None)
+    yield found._replace(level=twin.origin.value, lam=factor * found.lam, witness=witness, doubtful=False)
 
 
 def _times(factor: float, dual: Any) -> Any:

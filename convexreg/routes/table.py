@@ -14,7 +14,7 @@ from convexreg.cones.backends import CannotTake
 from convexreg.errors import InputError, TooLargeError
 from convexreg.problem.problem import Problem
 from convexreg.problem.solution import Solution, Strength
-from convexreg.routes import causes, square_root
+from convexreg.routes import ball, causes, square_root
 from convexreg.routes.active_set import route as reference
 from convexreg.routes.conic import route as conic
 from convexreg.routes.judge import Answer, judge
@@ -31,6 +31,7 @@ class Route(NamedTuple):
     accepts: Callable[[Problem], bool]
     solve: Callable[[Problem, Strength, Solution | None], Iterator[Solution]]
     knows_the_ends: bool = False  # whether it takes t = 0 and lam = inf as they are
+    is_last_resort: bool = False  # whether it is tried only if nothing has been certified
 
 
 def _exact(problem: Problem, strength: Strength, start: Solution | None) -> Iterator[Solution]:
@@ -56,8 +57,8 @@ def _cones_are_quicker(problem: Problem) -> bool:
     return svd is not None and len(svd.d) > 0 and svd.d[-1] > WELL_CONDITIONED * svd.d[0]
 
 
-def _least_squares(problem: Problem, strength: Strength) -> Answer | None:
-    return first_certified(problem, strength, ROUTES)
+def _by_any_route(problem: Problem, strength: Strength, start: Solution | None = None) -> Answer | None:
+    return first_certified(problem, strength, ROUTES, start)
 
 
 def through(solver: str) -> Route:
@@ -68,8 +69,9 @@ REFERENCE = Route("reference", reference.accepts, reference.solve, knows_the_end
 EXACT = Route("exact", lambda problem: problem.is_rational, _exact, knows_the_ends=True)
 KNOTS = Route("knots", knots.accepts, knots.solve, knows_the_ends=True)
 CONIC = through("CLARABEL")
-SQUARE_ROOT = Route("square root", square_root.accepts, partial(square_root.solve, _least_squares))
-ROUTES = (REFERENCE, EXACT._replace(solve=_exact_if_it_pays), KNOTS, SQUARE_ROOT, CONIC)
+SQUARE_ROOT = Route("square root", square_root.accepts, partial(square_root.solve, _by_any_route))
+BALL = Route("ball", lambda problem: True, partial(ball.solve, _by_any_route), is_last_resort=True)
+ROUTES = (REFERENCE, EXACT._replace(solve=_exact_if_it_pays), KNOTS, SQUARE_ROOT, CONIC, BALL)
 
 
 def chosen(problem: Problem, solver: str) -> Sequence[Route]:
@@ -103,7 +105,7 @@ def first_certified(
     """The first answer that is certified and in no doubt; failing that the best, or None if there is none."""
     answers: list[Answer] = []
     for route in routes:
-        if not route.accepts(problem):
+        if not route.accepts(problem) or (route.is_last_resort and any(answer.ok for answer in answers)):
             continue
         for solution in route.solve(problem, strength, answers[-1].solution if answers else start):
             answers.append(answer := judge(problem, strength, solution))
@@ -112,10 +114,15 @@ def first_certified(
             if not answer.ok and not route.knows_the_ends:  # look for a cause before trying harder
                 causes.require_feasible(problem)
                 causes.require_no_endless_descent(problem, strength)
+    return _best_of(problem, strength, answers) if answers else None
+
+
+def _best_of(problem: Problem, strength: Strength, answers: list[Answer]) -> Answer:
+    """The most accurate of the certified; else one that stalled with its gap closed; else the nearest miss."""
     if certified := [answer for answer in answers if answer.ok]:
         return min(certified, key=lambda answer: np.inf if answer.solution.error is None else answer.solution.error)
     answers.sort(key=lambda answer: np.nan_to_num(answer.certificate.worst, nan=np.inf))
     for answer in answers:
         if answer.solution.state is not None and (stalled := judge(problem, strength, answer.solution, STALLED)).ok:
             return stalled
-    return answers[0] if answers else None
+    return answers[0]

@@ -48,9 +48,9 @@ def lagrangian(block: Block, x: Point, weight: float, dual: ConeDual) -> Plane:
     height = weight * block.objective(both) - z @ block.slack(both)
     # The plane must not depend on w, so any slope left in w is charged over w's whole size.
     leftover = np.maximum(np.abs(slope) - ROUNDING * size, 0)[shared:]
-    reach = np.maximum(np.abs(both), variable_sizes(block, x.scale))[shared:] if leftover.any() else 0.0
+    radius = np.maximum(np.abs(both), variable_sizes(block, x.scale))[shared:] if leftover.any() else 0.0
     rounding = ROUNDING * (size @ np.concatenate([x.terms, np.abs(dual.auxiliary)]) + np.abs(z) @ np.abs(block.b))
-    return Plane(slope[:shared], size[:shared], float(np.sum(leftover * reach) - height - rounding))
+    return Plane(slope[:shared], size[:shared], float(np.sum(leftover * radius) - height - rounding))
 
 
 class General(Term):

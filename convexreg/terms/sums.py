@@ -215,11 +215,8 @@ class Sum:
         for term in self.terms:
             A, b = term.argument.matrix(self.size), term.argument(np.zeros(self.size))
             rises, falls = term.function.charges(len(b))
-            for sign, rows, equality in (
-                (1, rises & falls, True),
-                (1, rises & ~falls, False),
-                (-1, falls & ~rises, False),
-            ):
+            kinds = (1, rises & falls, True), (1, rises & ~falls, False), (-1, falls & ~rises, False)
+            for sign, rows, equality in kinds:
                 if rows.any():
                     rules.append(LinearConstraint(Map(sign * A[rows], sign * b[rows]), equality, (int(rows.sum()),)))
         return tuple(rules)

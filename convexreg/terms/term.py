@@ -125,7 +125,7 @@ class Function:
         return np.ones(size, bool), np.ones(size, bool)
 
     def snapped(self, a: Array, within: Array) -> Array:
-        """`a`, with the entries that are `within` reach of a kink put on it."""
+        """`a`, with the entries that are `within` a distance of a kink put on it."""
         return a
 
 

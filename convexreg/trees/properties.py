@@ -40,9 +40,13 @@ def degree(expr: Any) -> float | None:
     if isinstance(expr, Power):
         return inner * float(expr.p.value)
     if isinstance(expr, cp.quad_over_lin | cp.QuadForm):
-        return 2 * inner if len(varying) == 1 and expr.args[1].is_constant() else inner if len(varying) == 2 else None
-    constants = [] if isinstance(expr, cp.dotsort) else [arg for arg in expr.args if arg.is_constant()]
-    return inner if isinstance(expr, HOMOGENEOUS) and not any(dense(c.value).any() for c in constants) else None
+        if expr.args[1].is_constant():
+            return 2 * inner
+        return inner if len(varying) == 2 else None
+    if isinstance(expr, cp.dotsort):  # its constant is a factor
+        return inner
+    is_shifted = any(dense(arg.value).any() for arg in expr.args if arg.is_constant())
+    return inner if isinstance(expr, HOMOGENEOUS) and not is_shifted else None
 
 
 def is_smooth_along_rays(expr: Any) -> bool:

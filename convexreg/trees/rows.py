@@ -60,29 +60,39 @@ def entries(expr: Any, chosen: Array, rows: Array | None, eta: Any) -> Any:
         place = chosen if rows is None else rows
         return eta if np.array_equal(place, np.arange(eta.size)) else eta[place]
     if is_linear_atom(expr):
-        parts, offset = jacobians(expr)
-        total = cp.Constant(offset[chosen])
-        for arg, J in parts:
-            used = sp.coo_array(J[chosen])
-            used.eliminate_zeros()
-            if used.nnz:
-                combine = sp.csr_array((used.data, (used.row, np.arange(used.nnz))), shape=(len(chosen), used.nnz))
-                total = total + combine @ entries(arg, used.col, None if rows is None else rows[used.row], eta)
-        return total
+        return _entries_of_sum(expr, chosen, rows, eta)
     if isinstance(expr, ENTRYWISE):
         return expr.copy([entries(arg, spread(arg.shape, expr.shape)[chosen], rows, eta) for arg in expr.args])
     if _reduces_one_axis(expr):
-        inner, kept_axis = expr.args[0], 1 - expr.axis % 2
-        slices = np.arange(inner.size).reshape(inner.shape).take(chosen, axis=kept_axis)
-        owners = None if rows is None else np.broadcast_to(np.expand_dims(rows, expr.axis), slices.shape).ravel()
-        block = cp.reshape(entries(inner, slices.ravel(), owners, eta), slices.shape, order="C")
-        return cp.vec(expr.copy([block, *expr.args[1:]]), order="C")
+        return _entries_of_reduction(expr, chosen, rows, eta)
     # Each entry of any other atom reads the whole of its arguments.
-    wholes = []
-    for k in range(1 if rows is None else len(chosen)):
-        args = [_whole(arg, None if rows is None else rows[k], eta) for arg in expr.args]
-        wholes.append(cp.vec(expr.copy(args), order="C")[chosen if rows is None else chosen[k : k + 1]])
-    return cp.hstack(wholes)
+    if rows is None:
+        return _whole_atom(expr, None, eta)[chosen]
+    return cp.hstack([_whole_atom(expr, row, eta)[[entry]] for entry, row in zip(chosen, rows, strict=True)])
+
+
+def _entries_of_sum(expr: Any, chosen: Array, rows: Array | None, eta: Any) -> Any:
+    parts, offset = jacobians(expr)
+    total = cp.Constant(offset[chosen])
+    for arg, J in parts:
+        used = sp.coo_array(J[chosen])
+        used.eliminate_zeros()
+        if used.nnz:
+            combine = sp.csr_array((used.data, (used.row, np.arange(used.nnz))), shape=(len(chosen), used.nnz))
+            total = total + combine @ entries(arg, used.col, None if rows is None else rows[used.row], eta)
+    return total
+
+
+def _entries_of_reduction(expr: Any, chosen: Array, rows: Array | None, eta: Any) -> Any:
+    inner, kept_axis = expr.args[0], 1 - expr.axis % 2
+    slices = np.arange(inner.size).reshape(inner.shape).take(chosen, axis=kept_axis)
+    owners = None if rows is None else np.broadcast_to(np.expand_dims(rows, expr.axis), slices.shape).ravel()
+    block = cp.reshape(entries(inner, slices.ravel(), owners, eta), slices.shape, order="C")
+    return cp.vec(expr.copy([block, *expr.args[1:]]), order="C")
+
+
+def _whole_atom(atom: Any, row: int | None, eta: Any) -> Any:
+    return cp.vec(atom.copy([_whole(arg, row, eta) for arg in atom.args]), order="C")
 
 
 def _whole(expr: Any, row: int | None, eta: Any) -> Any:

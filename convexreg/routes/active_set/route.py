@@ -120,7 +120,7 @@ def is_in_doubt(problem: Problem, found: Estimate) -> bool:
     """Whether a stronger route is worth its cost: always for a real doubt, and sooner if it is cheap."""
     if found.error <= VERY_ACCURATE and not found.tied:
         return False
-    size = Size(np.count_nonzero(found.coef), math.prod(problem.data.design.shape))
+    size = Size(int(np.count_nonzero(found.coef)), math.prod(problem.data.design.shape))
     if size.is_within(CHEAP) or (found.tied and size.is_within(AFFORDABLE)):
         return True
     return not found.error <= ACCURATE and size.entries <= MAX_CHECKED_AGAIN

@@ -145,10 +145,11 @@ def _sorted_l1(h: SortedL1) -> Block:
     a, s, t = np.arange(3 * size).reshape(3, size)
     k, i = np.divmod(np.arange(len(weights) * size), size)
     pairs = 3 * size + np.arange(len(i))
-    above_a = [(a, a, 1.0), (a, s, -1.0), (size + a, a, -1.0), (size + a, s, -1.0)]
+    above_a: list[Any] = [(a, a, 1.0), (a, s, -1.0), (size + a, a, -1.0), (size + a, s, -1.0)]
     above_zero = [(2 * size + a, t, -1.0)]
     above_pairs = [(pairs, s[i], weights[k]), (pairs, t[i], -1.0), (pairs, 3 * size + k, -1.0)]
-    A = Entries(*joined([np.broadcast_arrays(*part) for part in above_a + above_zero + above_pairs]))
+    parts = above_a + above_zero + above_pairs
+    A = Entries(*joined([(row, column, np.broadcast_to(value, row.shape)) for row, column, value in parts]))
     c = h.weights[0] * np.concatenate([np.zeros(2 * size), np.ones(size), counts])
     rows = 3 * size + len(pairs)
     return Block(c, NOTHING, A, np.zeros(rows), Cones.scalars(NONNEG, rows))

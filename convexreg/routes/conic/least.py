@@ -27,6 +27,7 @@ SOLVED = 1e-9  # Newton's method ends far below this, or far above it where it h
 ZERO_SHARE = 1e-14  # a variable under this share of its size is a zero
 RAN_AWAY = 1e3  # a variable this many times its expected size was not scaled well enough
 GAINS = 1e-12  # a relative fall in P that is more than rounding
+NO_LEAST_VALUE = "The least value of the penalty could not be found."
 
 
 class Lowest(NamedTuple):
@@ -61,12 +62,9 @@ def cleaned(x: Array, program: Program) -> Array:
 def vanishes(problem: Problem) -> bool:
     """Whether the least P is 0, at beta = 0."""
     if "vanishes" not in problem.cache:
-        at_zero = (
-            problem.penalty is not None
-            and problem.penalty.is_nonneg
-            and not problem.penalty_at(np.zeros(problem.data.p))
-        )
-        problem.cache["vanishes"] = at_zero and problem.allows_zero
+        P = problem.penalty
+        is_least_at_zero = P is not None and P.is_nonneg and problem.penalty_at(np.zeros(problem.data.p)) == 0
+        problem.cache["vanishes"] = is_least_at_zero and problem.allows_zero
     return problem.cache["vanishes"]
 
 
@@ -78,33 +76,40 @@ def lowest(problem: Problem) -> Lowest:
 
 
 def _lowest(problem: Problem) -> Lowest:
-    (beta, P, rules), zero, size = problem.trees, vanishes(problem), even_sizes(problem)
-    unsettled = CertificationError("The least value of the penalty could not be settled.")
-    if not zero and properties.can_fade(P, beta.size):
+    (beta, P, rules), is_zero, size = problem.trees, vanishes(problem), even_sizes(problem)
+    if not is_zero and properties.can_fade(P, beta.size):
         ray = rays.search(problem, ["penalty"], rules, size)
         if ray is Ray.FOUND:
             return Lowest(-math.inf)
         if ray is Ray.POSSIBLE:
-            raise unsettled
+            raise CertificationError(NO_LEAST_VALUE)
     frame = Frame.near(problem, UNIT, size)
-    sharp = expressions.sharpened(P) if zero and not P.is_qpwa() else P
-    penalty = frame.penalty.block if sharp is P else canonical(beta, beta.size + 1, sharp)
-    constraints = frame.constraints.block
-    whole = stack([penalty, constraints], len(size))
+    penalty = frame.penalty.block
+    if is_zero and not P.is_qpwa() and (sharp := expressions.sharpened(P)) is not P:
+        penalty = canonical(beta, beta.size + 1, sharp)
+    whole = stack([penalty, frame.constraints.block], len(size))
     point, program = minimum(whole, size, sizes(problem), np.ones(len(size)))
     if point is None and rays.falls_steadily(program):
         return Lowest(-math.inf)
     if point is None or point.error > SOLVED:
-        raise unsettled
-    x = cleaned(point.x, program)
-    if not math.isfinite(value := 0.0 if zero else problem.penalty_at(x[: beta.size])):
-        raise unsettled
+        raise CertificationError(NO_LEAST_VALUE)
+    value = 0.0 if is_zero else problem.penalty_at(cleaned(point.x, program)[: beta.size])
+    if not math.isfinite(value):
+        raise CertificationError(NO_LEAST_VALUE)
+    return Lowest(value, (ConeSet(_minimisers(program, point, penalty, is_zero)),))
+
+
+def _minimisers(program: Program, point: Point, penalty: Block, is_zero: bool) -> Block:
+    """The optimal face of a program that begins with the block `penalty`."""
+    block, x = program.block, cleaned(point.x, program)
     s, pressed = _slack_and_pressure(program, x, point)
-    # The constraints are stated again anyway, so they are wanted here only for a curved face.
-    if not pressed[len(penalty.b) :][constraints.cones.kind > NONNEG].any():
-        whole, x, s, pressed = penalty, x[: len(penalty.c)], s[: len(penalty.b)], pressed[: len(penalty.b)]
-    x = 0 * x if zero and not whole.b.any() and not s[pressed].any() else x
-    return Lowest(value, (ConeSet(_minimisers(whole, x, s, pressed)),))
+    rows = len(penalty.b)
+    if not (pressed & (block.cones.kind > NONNEG))[rows:].any():  # flat constraints are stated again anyway
+        block, x, s, pressed = penalty, x[: len(penalty.c)], s[:rows], pressed[:rows]
+    if is_zero and not block.b.any() and not s[pressed].any():  # the face is a cone, so take its apex
+        x = 0 * x
+    face = block.on_rays(s, pressed)
+    return face.pinned(np.append(x, np.ones(len(face.c) - len(x))))
 
 
 def _slack_and_pressure(program: Program, x: Array, point: Point) -> tuple[Array, Array]:
@@ -115,37 +120,34 @@ def _slack_and_pressure(program: Program, x: Array, point: Point) -> tuple[Array
     return s, block.cones.shared(np.abs(point.z / program.scales(point.x, point.z).z)) > SOLVED
 
 
-def _minimisers(block: Block, x: Array, s: Array, pressed: Array) -> Block:
-    face = block.on_rays(s, pressed)
-    return face.pinned(np.append(x, np.ones(len(face.c) - len(x))))
-
-
 def least_penalised(problem: Problem, fit: Solution) -> Solution | None:
-    """Among the fits with the loss of `fit`, the one of least P; None if that cannot be settled.
+    """Among the fits with the loss of `fit`, the one of least P; None if that cannot be found.
 
     They all share its dual variables.
     """
-    shared = problem.data.p + 1
-    if (same := _optimal_set(problem, fit)) is None:
+    if (optimal_set := _optimal_set(problem, fit)) is None:
         return fit
-    frame = Frame.near(problem, UNIT, sizes(problem, coef=fit.coef), fit.coef)
-    best, program = minimum(
-        stack([frame.penalty.block, *same], shared), frame.size, sizes(problem), even_sizes(problem)
-    )
-    if best is None and (rays.falls_steadily(program) or properties.can_fade(problem.trees.penalty, shared - 1)):
-        return fit
-    if best is None or best.error > SOLVED:
-        return None
-    found, before = cleaned(best.x, program), problem.penalty_at(fit.coef)
-    coef = found[: shared - 1]
-    if np.abs(coef).max() < np.abs(fit.coef).max() / RAN_AWAY and coef.any():  # it was found at far too coarse a scale
+    p = problem.data.p
+
+    def least_near(coef: Array, *other_sizes: Array) -> tuple[Point | None, Program]:
         frame = Frame.near(problem, UNIT, sizes(problem, coef=coef), coef)
-        best, program = minimum(stack([frame.penalty.block, *same], shared), frame.size)
-        found = found if best is None or best.error > SOLVED else cleaned(best.x, program)
-    if math.isfinite(before) and not problem.penalty_at(found[: shared - 1]) < before - GAINS * abs(before):
+        return minimum(stack([frame.penalty.block, *optimal_set], p + 1), frame.size, *other_sizes)
+
+    best, program = least_near(fit.coef, sizes(problem), even_sizes(problem))
+    if best is None:  # P may have no least value there, and then any fit will do
+        return fit if rays.falls_steadily(program) or properties.can_fade(problem.trees.penalty, p) else None
+    if best.error > SOLVED:
+        return None
+    x = cleaned(best.x, program)
+    if 0 < np.abs(x[:p]).max() < np.abs(fit.coef).max() / RAN_AWAY:  # it was found at far too coarse a scale
+        best, program = least_near(x[:p])
+        if best is not None and best.error <= SOLVED:
+            x = cleaned(best.x, program)
+    before = problem.penalty_at(fit.coef)
+    if math.isfinite(before) and not problem.penalty_at(x[:p]) < before - GAINS * abs(before):
         return fit
-    level = fit.level if _is_curved_at(problem, fit) else found[shared - 1]
-    return fit._replace(coef=found[: shared - 1], level=level, error=None, state=None)
+    level = fit.level if _is_curved_at(problem, fit) else x[p]
+    return fit._replace(coef=x[:p], level=level, error=None, state=None)
 
 
 def _optimal_set(problem: Problem, fit: Solution) -> list[Block] | None:
@@ -157,7 +159,8 @@ def _optimal_set(problem: Problem, fit: Solution) -> list[Block] | None:
     if not isinstance(fit.state, State):
         rules = Frame.near(problem, UNIT, sizes(problem, coef=fit.coef), fit.coef).constraints.block
         return None if same is None else [rules, same]
-    (frame, point), force = fit.state, loss_blocks.units(problem).force
+    frame, point = fit.state
+    force = loss_blocks.units(frame.problem).force
     _, (own, z), (own_of_loss, z_of_loss) = frame.parts(point)
     rules = _pressed_face(Program.of(frame.constraints.block, frame.size, force), np.concatenate([here, own]), z)
     if same is not None:

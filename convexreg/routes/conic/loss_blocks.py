@@ -24,6 +24,7 @@ from convexreg.trees import expressions
 from convexreg.trees.affine import summands
 
 TRUSTED_STEP = 0.1  # over such a step in eta, a logistic or exponential term is nearly its parabola
+STEEPER = 1.6  # under 2, so that a step which stays below such a parabola still gains
 MAX_SPECTRAL = 2e6  # entries of X, past which its dense singular vectors are too costly in a cone program
 
 
@@ -121,7 +122,7 @@ def trusted_share(problem: Problem, at: Local, step: Array, moved: Array) -> flo
     value, share = problem.loss_at(at.point[:-1], at.point[-1]), 1.0
     while share * np.abs(moved).max() > TRUSTED_STEP * problem.spread:
         trial = at.point + share * step
-        if problem.loss_at(trial[:-1], trial[-1]) <= value + share * (at.gradient @ step + 0.8 * bend):
+        if problem.loss_at(trial[:-1], trial[-1]) <= value + share * (at.gradient @ step + STEEPER / 2 * bend):
             break
         share /= 2
     return share
@@ -148,26 +149,39 @@ def quadratic(problem: Problem, at: Local, space: Subspace | None = None, form: 
         gradient[columns], gradient[-1] = at.gradient[:-1] @ space.basis, at.gradient[-1]
     # The level is apart from beta under squared loss, as it is where there is no intercept.
     ones = None if problem.squared or not data.intercept else np.sqrt(data.observed[1])
-    level = Entries(np.array([data.p]), np.array([data.p]), np.array([2 * data.total])) if ones is None else NOTHING
+    level = _level_apart(problem) if ones is None else NOTHING
     if form is Form.GRAM and not design.sparse and len(columns) <= 2 * design.shape[0]:
-        if problem.squared:
-            Q = Entries.dense(2 * (design.gram() if space else data.gram), columns, columns)
-        else:
-            Z, index = design.dense(), columns
-            if ones is not None:
-                Z, index = np.column_stack([Z, ones]), np.append(columns, data.p)
-            Q = Entries.dense((Z.T * at.curvature) @ Z, index, index)
-        Q = Entries(*joined([Q, level]))
+        Q = Entries(*joined([_hessian(problem, at, design, columns, ones), level]))
         return Block(gradient - Q.times(at.point, shared), Q)
     # Otherwise r = sqrt(curvature) eta stands as a variable, and the model is |r|^2 / 2.
     n = design.shape[0]
     link = _link(design, columns, shared, np.broadcast_to(np.sqrt(at.curvature), n), ones)
-    force = at.curvature * (design.predict(at.point[columns]) + (0 if ones is None else ones * at.point[-1]))
+    eta = design.predict(at.point[columns])
+    force = at.curvature * (eta if ones is None else eta + ones * at.point[-1])
     c = np.append(gradient - level.times(at.point, shared), link.c[shared:])
     c[columns] -= design.correlate(force)
-    c[data.p] -= 0 if ones is None else ones @ force
+    if ones is not None:
+        c[data.p] -= ones @ force
     own = shared + np.arange(n)
     return replace(link, c=c, Q=Entries(*joined([(own, own, np.ones(n)), level])))
+
+
+def _level_apart(problem: Problem) -> Entries:
+    """The Hessian of  total level^2."""
+    place = np.array([problem.data.p])
+    return Entries(place, place, np.array([2 * problem.data.total]))
+
+
+def _hessian(problem: Problem, at: Local, design: Design, columns: Array, ones: Array | None) -> Entries:
+    """Z' diag(curvature) Z,  for Z = [design, ones]."""
+    if problem.squared:
+        return Entries.dense(
+            2 * (problem.data.gram if design is problem.data.design else design.gram()), columns, columns
+        )
+    Z = design.dense()
+    if ones is not None:
+        Z, columns = np.column_stack([Z, ones]), np.append(columns, problem.data.p)
+    return Entries.dense((Z.T * at.curvature) @ Z, columns, columns)
 
 
 def has_spectral_form(problem: Problem) -> bool:
@@ -189,7 +203,7 @@ def spectral(problem: Problem, at: Local, size: Array) -> Block:
     rows, V = np.arange(rank), Vt[:rank] / size[columns]
     A = Entries(*joined([Entries.dense(V, rows, columns), (rows, shared + rows, -np.ones(rank))]))
     Q = Entries(shared + rows, shared + rows, d[:rank] ** 2)
-    Q = Q if has_level else Entries(*joined([Q, (np.array([data.p]), np.array([data.p]), np.array([2 * data.total]))]))
+    Q = Q if has_level else Entries(*joined([Q, _level_apart(problem)]))
     c = np.concatenate([np.zeros(shared), d[:rank] * (at.first / root @ U[:, :rank])])
     return Block(c, Q, A, V @ at.point[columns], Cones.scalars(ZERO, rank))
 

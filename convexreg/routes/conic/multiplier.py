@@ -60,12 +60,12 @@ class Directions:
             return rate
         if _descends_for_free(program):
             return Rate(math.inf)
-        raise CertificationError("The least multiplier could not be settled.")
+        raise CertificationError("The least multiplier could not be found.")
 
     def greatest(self) -> Rate:
         """The greatest valid multiplier, at a point from which P can fall."""
         if (rate := self._rate(self._program(-1.0))) is None:
-            raise CertificationError("The greatest multiplier could not be settled.")
+            raise CertificationError("The greatest multiplier could not be found.")
         return rate
 
     def _program(self, way: float) -> Program:

@@ -56,38 +56,38 @@ def _can_fade(term: Any) -> bool:
     if isinstance(term, General):
         return properties.can_fade(term.tree, term.variable.size)
     if isinstance(term.function, Groups):  # as sqrt(1 + u^2) - u does
-        return term.argument.A is not None and bool(
-            term.argument(np.zeros(term.argument.A.shape[1]))[np.diff(term.argument.A.indptr) == 0].any()
-        )
+        A, b = term.argument.A, term.argument.b
+        return A is not None and b is not None and bool(b[np.diff(A.indptr) == 0].any())
     return isinstance(term.function, Exponential)
 
 
 def endless_descent(problem: Problem, strength: Strength, binding: Sequence[Array] | None = None) -> Ray:
     """Whether the objective falls for ever along some ray, under the `binding` entries of each constraint."""
-    charged, bounded = not strength.ball and 0 < strength.value < math.inf, strength.ball or strength == FLOOR
-    objectives = ["loss", "penalty"] if charged else ["loss"]
+    is_charged = not strength.ball and 0 < strength.value < math.inf
+    is_bounded = strength.ball or strength == FLOOR
+    objectives = ["loss", "penalty"] if is_charged else ["loss"]
     if fading_parts(problem).isdisjoint(objectives):
         return Ray.NONE
-    key = (
-        "ray",
-        charged,
-        bounded,
-        *(mask.tobytes() for mask in binding or () if not mask.all()),
-        *(mask.all() for mask in binding or ()),
-    )
+    key = ("ray", is_charged, is_bounded, tuple(mask.tobytes() for mask in binding or ()))
     if key not in problem.cache:
-        beta, P, constraints = problem.trees
-        rules = [P <= 0] if bounded else []  # the size of a bound plays no part in its rays
-        rules += [
-            rule for rule in P.domain if not (charged or bounded) and isinstance(rule, Inequality) and rule.is_dcp()
-        ]
-        for number, constraint in enumerate(constraints):
-            if binding is None or binding[number].all() or isinstance(constraint, Equality):
-                rules.append(constraint)
-            elif binding[number].any():
-                rules.append(entries(constraint.expr, np.flatnonzero(binding[number]), None, beta) <= 0)
+        P, rules = problem.trees.penalty, _binding(problem, binding)
+        if is_bounded:
+            rules = [P <= 0, *rules]  # the size of a bound plays no part in its rays
+        elif not is_charged:
+            rules = [rule for rule in P.domain if isinstance(rule, Inequality) and rule.is_dcp()] + rules
         problem.cache[key] = search(problem, objectives, rules, sizes(problem))
     return problem.cache[key]
+
+
+def _binding(problem: Problem, masks: Sequence[Array] | None) -> list[Any]:
+    beta, _, constraints = problem.trees
+    rules = []
+    for number, constraint in enumerate(constraints):
+        if masks is None or masks[number].all() or isinstance(constraint, Equality):
+            rules.append(constraint)
+        elif masks[number].any():
+            rules.append(entries(constraint.expr, np.flatnonzero(masks[number]), None, beta) <= 0)
+    return rules
 
 
 def falls_steadily(program: Program) -> bool:

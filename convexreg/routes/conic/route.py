@@ -15,10 +15,13 @@ from convexreg.problem.solution import ACCURATE, Solution, Strength
 from convexreg.routes.conic import faint, loss_blocks, subspace
 from convexreg.routes.conic.frame import Frame, State, even_sizes, pattern, sizes
 from convexreg.routes.conic.loss_blocks import Form
+from convexreg.routes.conic.subspace import Subspace
 
 RESTATEMENTS = 4  # an answer tells the scale better than any guess, but a few rounds settle that
 NEWTON_STEPS = 80  # quadratic models of a smooth loss; far from the answer each gains about 1 in eta
 CONVERGED = 1e-9  # a step in eta this small leaves an error of its square
+SHRINKAGE = 64  # from one strength to the next, no coefficient's size is expected to fall by more
+ROUNDS = 60  # of freeing zeros and ties; each frees many
 WIDE = 150  # with more columns than this, and than rows, holding zeros and ties fixed pays
 
 
@@ -36,7 +39,7 @@ def solve(problem: Problem, strength: Strength, start: Solution | None, solver: 
     if warm is None:
         frame, point = Frame.near(problem, strength, first), None
     else:
-        size = np.maximum(first / 64, sizes(problem, coef=start.coef))  # type: ignore[union-attr]
+        size = np.maximum(first / SHRINKAGE, sizes(problem, coef=start.coef))  # type: ignore[union-attr]
         frame = Frame.near(problem, strength, size, warm.point.x[: problem.data.p])
         point = warm.point if frame.matches(warm.frame) else None
     last = yield from _restated(frame, point, solver, Form.GRAM)
@@ -63,7 +66,8 @@ def _restated(frame: Frame, start: Point | None, solver: str, form: Form) -> Gen
         start = point if frame.matches(solved) else None
         if start is not None:
             error = _error(problem, coef, point)
-            doubtful = form is Form.GRAM and loss_blocks.has_spectral_form(problem) and not (error or 1) <= ACCURATE
+            is_accurate = error is not None and error <= ACCURATE
+            doubtful = not is_accurate and form is Form.GRAM and loss_blocks.has_spectral_form(problem)
             found = (coef, point.x[p], solved.lam(point), solved.witness(point), f"{solver}, refined")
             yield Solution(*found, error, doubtful, state=State(solved, point))
             if (frame.size == solved.size).all() and (form is not Form.SPECTRAL or point.error <= newton.SETTLED):
@@ -110,31 +114,38 @@ def _minimise(frame: Frame, start: Point | None, solver: str, form: Form, near: 
     return _smooth(frame, None, start, solver, form)
 
 
-def _smooth(frame: Frame, space: subspace.Subspace | None, start: Point | None, solver: str, form: Form) -> Point:
+def _smooth(frame: Frame, space: Subspace | None, start: Point | None, solver: str, form: Form) -> Point:
     """Minimise a smooth loss, by one quadratic model after another."""
     problem, shared = frame.problem, len(frame.size)
-    from_zero = start is None or (problem.squared and form is not Form.SPECTRAL)
-    here = np.zeros(shared) if start is None or from_zero else start.x[:shared]
-    here = space.expand(here) if space else here
+    here = np.zeros(shared)  # a quadratic is its own model about any point, and about 0 nothing cancels
+    if start is not None and (form is Form.SPECTRAL or not problem.squared):
+        here = space.expand(start.x[:shared]) if space else start.x[:shared]
     for _ in range(NEWTON_STEPS):
         at = loss_blocks.local(problem, here)
-        if form is Form.SPECTRAL:
-            assert start is not None
-            program = _spectral(frame, at, frame.lam(start) if len(start.z) >= len(frame.weighted.b) else 0.0)
-        else:
-            force = None if problem.squared else loss_blocks.gradient_terms(problem, at)
-            program = frame.program(loss_blocks.quadratic(problem, at, space, form), force)
-        start = newton.solve(program.within(*space) if space else program, start, solver)
-        start = start._replace(x=space.expand(start.x)) if space else start
+        point = start = _minimise_model(frame, at, space, start, solver, form)
         if problem.squared:
             break
-        step = start.x[:shared] - here
+        step = point.x[:shared] - here
         moved = problem.eta(step[:-1], step[-1])
         if not np.abs(moved).max() > CONVERGED * problem.spread:
             break
         here = here + loss_blocks.trusted_share(problem, at, step, moved) * step
-    assert start is not None
-    return start
+    return point
+
+
+def _minimise_model(
+    frame: Frame, at: loss_blocks.Local, space: Subspace | None, start: Point | None, solver: str, form: Form
+) -> Point:
+    problem = frame.problem
+    if form is Form.SPECTRAL:
+        has_multiplier = start is not None and len(start.z) >= len(frame.weighted.b)
+        return newton.solve(_spectral(frame, at, frame.lam(start) if start and has_multiplier else 0.0), start, solver)
+    force = None if problem.squared else loss_blocks.gradient_terms(problem, at)
+    program = frame.program(loss_blocks.quadratic(problem, at, space, form), force)
+    if space is None:
+        return newton.solve(program, start, solver)
+    point = newton.solve(program.within(*space), start, solver)
+    return point._replace(x=space.expand(point.x))
 
 
 def _spectral(frame: Frame, at: loss_blocks.Local, lam: float) -> Program:
@@ -158,15 +169,20 @@ def _on_subspaces(frame: Frame, start: Point | None) -> Point:
     problem, shared = frame.problem, len(frame.size)
     n, p = problem.data.design.shape
     here, size = np.zeros(shared) if start is None else start.x[:shared], frame.size[:p]
-    room, solved = p if problem.rules else max(n // 2, 20), None
-    for _ in range(60):
+    room, solved = p if problem.rules else max(n // 2, 20), None  # how many to free in one round
+
+    def distance(point: Point) -> float:
+        return float(np.abs((point.x[:p] - here[:p]) / size).max())
+
+    for _ in range(ROUNDS):
         step = frame.proximal_step(here)
-        space = subspace.spanning(here[:p], step.x[:p], size, problem.scale, room)
-        if solved and np.abs((step.x[:p] - here[:p]) / size).max() <= subspace.SAME:
+        if solved and distance(step) <= subspace.SAME:
             return Point(np.concatenate([here, step.x[shared:]]), step.z, step.error, solved.drift)
-        if len(space.columns) > p // 2 + n or room > 4 * p:
+        space = subspace.spanning(here[:p], step.x[:p], size, problem.scale, room)
+        if len(space.columns) > p // 2 + n or room > 4 * p:  # holding the rest no longer pays
             break
         solved = _smooth(frame, space, None if problem.squared else solved, "CLARABEL", Form.GRAM)
-        stuck = np.abs((solved.x[:p] - here[:p]) / size).max() <= CONVERGED
-        room, here = 2 * room if stuck else room, solved.x[:shared]
+        if distance(solved) <= CONVERGED:
+            room *= 2
+        here = solved.x[:shared]
     return _smooth(frame, None, None, "CLARABEL", Form.GRAM)

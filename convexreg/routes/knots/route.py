@@ -25,7 +25,7 @@ MAX_BAND = 8  # columns that a row of D may span
 MIN_POINTS, MAX_POINTS = 30, 20_000  # outside these the cone route is quicker
 NEWTON_STEPS = 200  # quadratic models of the loss; far from the answer each gains about 1 in eta
 CONVERGED = 1e-9  # a step this small, next to eta, leaves an error of its square
-SAME_LAM = 1e-13
+SAME_LAM = 1e-13  # a step in lam that the checker could not tell
 NO_LAM = 1e-20  # of lambda_max: a ball that is not yet reached here is taken to be slack
 
 
@@ -42,22 +42,33 @@ def accepts(problem: Problem) -> bool:
 
 def _signal(problem: Problem) -> Any:
     """X as a sparse matrix, if each row observes one coefficient and the penalty is of this route's kind."""
-    P, data = problem.penalty, problem.data
-    if P is None or problem.rules or not problem.smooth or data.kept is None or not MIN_POINTS <= data.p <= MAX_POINTS:
+    data = problem.data
+    if problem.rules or not problem.smooth or data.kept is None or not MIN_POINTS <= data.p <= MAX_POINTS:
         return None
-    if len(P.terms) != 1 or len(P.composites) != 1 or P.constant or not isinstance(h := P.terms[0].function, Kinked):
-        return None
-    argument = P.terms[0].argument
-    if argument.is_selection or not argument.is_echelon or np.any(argument.b) or (h.low != -h.high).any():
-        return None
-    D, (X, _, w) = argument.A, data.rows
-    spans = np.maximum.reduceat(D.indices, D.indptr[:-1]) - np.minimum.reduceat(D.indices, D.indptr[:-1])
-    if spans.max() > MAX_BAND or (X.nnz if sp.issparse(X) else np.count_nonzero(X)) > X.shape[0]:
+    X, _, w = data.rows
+    if (D := _differences(problem)) is None or (X.nnz if sp.issparse(X) else np.count_nonzero(X)) > X.shape[0]:
         return None
     X = sp.csr_array(X if w is None else X[w > 0])
+    if (np.diff(X.indptr) != 1).any():
+        return None
     # An intercept must be a constant added to the signal, which the penalty does not see.
     ignores_constants = (np.abs(D.sum(axis=1)) <= ROUNDING * abs(D).sum(axis=1)).all() and np.ptp(X.data) == 0
-    return X if (np.diff(X.indptr) == 1).all() and (ignores_constants or not data.intercept) else None
+    return X if ignores_constants or not data.intercept else None
+
+
+def _differences(problem: Problem) -> Any:
+    """D, if the penalty is a weighted l1 norm of D b, and D is banded with independent rows."""
+    P = problem.penalty
+    if P is None or P.constant or not len(P.terms) == len(P.composites) == 1:
+        return None
+    h, argument = P.terms[0].function, P.terms[0].argument
+    if not isinstance(h, Kinked) or (h.low != -h.high).any():
+        return None
+    if argument.is_selection or not argument.is_echelon or np.any(argument.b):
+        return None
+    D, starts = argument.A, argument.A.indptr[:-1]
+    spans = np.maximum.reduceat(D.indices, starts) - np.minimum.reduceat(D.indices, starts)
+    return D if spans.max() <= MAX_BAND else None
 
 
 class Signal:
@@ -186,6 +197,8 @@ def _multiplier(signal: Signal, t: float, lam: float) -> float:
             return lam
         if max(low, lam / 10) < lam + step < high:
             lam += step
+        elif low > 0 and high < math.inf:
+            lam = math.sqrt(low * high)
         else:
-            lam = math.sqrt(low * high) if low > 0 and high < math.inf else lam / 10 if excess < 0 else 10 * lam
+            lam *= 10 if excess > 0 else 0.1
     return 0.0
