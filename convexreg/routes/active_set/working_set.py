@@ -1,4 +1,8 @@
-"""Run the lasso kernel on the few columns that matter, and check the rest by matrix products."""
+"""Run the lasso kernel on the few columns that matter, and check the rest by matrix products.
+
+G, c, w, u, R, order, k, sign and b are as in `face.py`, on the working columns. A note on an
+answer is a pair (estimated error, tied).
+"""
 
 from __future__ import annotations
 
@@ -10,44 +14,58 @@ from convexreg.problem.data import Data
 from convexreg.problem.design import Design
 from convexreg.problem.elastic import Elastic
 
-SPAN = 0.7  # lam falls by at most this factor between two checks of all columns
+NOT_FACTORED = -1.0  # no lam is negative, so the kernel will factor the system itself
+SAFE_PIVOT = 1e-6  # of |x_j|: near the root of `cholesky.IN_SPAN`, the kernel must judge dependence
+CORRELATION_ERROR = 4 * EPS  # of |x_j| times the size of the residual's terms
+NEAR_BOUND = 16  # times that error: the same margin for a tie as `face.AT_BOUND`
+VANISHING_LAM = 1e-13  # of lambda_max: a smaller lam is lost in the rounding of the correlations
+
+# These choose which columns and which lams to try, so they bear on time and not on optimality.
+BATCH_RATIO = 0.7  # lam falls by at most this factor between two checks of all columns
+LIKELY_TO_ENTER = 0.46  # of lam l1_j: a little under the bound, which is 1/2
+CLEAR_EXCESS = 1e3 * EPS  # of |y| |x_j|: no column is taken in on a guess that is only rounding
+MAX_EXTRAPOLATION = 20  # times the last fall of lam
+SMALL_LAM = 1e-3  # of lambda_max: few columns are left to enter below it, so steps may be longer
+SHORT_STEP, LONG_STEP = 0.3, 0.03  # the ratio of one intermediate lam to the last, above and below that
+COMPLETE_STEP = 1e-3  # the same, where no column is outside the set
 
 
 class WorkingSet:
-    """The kernel's state on `columns`. It warm-starts each solve from the one before."""
+    """The kernel's state on `columns`, or on all if None. It warm-starts each solve from the one before."""
 
     def __init__(self, data: Data, P: Elastic, columns: Array | None = None) -> None:
         self.data, self.P = data, P
-        self.length = float(np.sqrt(data.target @ data.target))
+        self.y_norm = float(np.sqrt(data.target @ data.target))
         self.xy = data.design.correlate(data.target)
-        self.k, self.lam = 0, np.inf
+        self.k = 0
+        self.lam = np.inf  # of the last solve
         self.complete = columns is None
         self.columns: Array
         self.order: Array
         if columns is None:
-            self.columns, self.G = np.arange(data.p), data.gram
+            self.columns = np.arange(data.p)
+            self.G = data.gram
             self.R = np.empty((data.p, data.p))
             self.c, self.w, self.u = self.xy, P.l1 / 2, P.l2
-            self.order, (self.sign, self.b) = np.zeros(data.p, np.int64), np.zeros((2, data.p))
+            self.order = np.zeros(data.p, np.int64)
+            self.sign, self.b = np.zeros((2, data.p))
             return
         self.columns, self.order = np.zeros((2, 0), np.int64)
         self.G, self.R = np.empty((2, 0, 0))
         self.sign, self.b = np.zeros((2, 0))
-        self.store = np.empty((0, data.design.shape[0]))
+        self.store = np.empty((0, data.design.shape[0]))  # the working columns of a dense X, one to a row
         self.seen: list[tuple[float, Array]] = []  # the last two (lam, X'r)
         self.extend(columns)
 
     def extend(self, new: Array) -> None:
-        design, old, size = self.data.design, len(self.columns), len(self.columns) + len(new)
+        """Take in the columns `new`, as inactive ones."""
+        design = self.data.design
+        old = len(self.columns)
+        size = old + len(new)
         if size > len(self.G):
-            room = min(self.data.p, max(size + size // 2, 256) + 8)
-            rank = room if self.P.l2.any() else min(room, design.shape[0] + 1)
-            require_memory(16 * room**2, f"A working set of {size} columns")
-            self.G, self.R = _grown(self.G, old, room), _grown(self.R, self.k, rank)
-            if not design.sparse:
-                self.store, before = np.empty((room, design.shape[0])), self.store
-                self.store[:old] = before[:old]
-        self.columns, added = np.concatenate([self.columns, new]), design.take(new)
+            self._make_room(size)
+        self.columns = np.concatenate([self.columns, new])
+        added = design.take(new)
         if design.sparse:
             self.design = design.take(self.columns)
         else:
@@ -56,23 +74,43 @@ class WorkingSet:
             self.design = Design(self.store[:size].T, shift, design.root)
         self.G[old:size, :size] = added.gram(self.design)
         self.G[:old, old:size] = self.G[old:size, :old].T
-        self.c, self.w, self.u = (a[self.columns] for a in (self.xy, self.P.l1 / 2, self.P.l2))
-        self.order, self.sign, self.b = (
-            np.concatenate([a, np.zeros(len(new), a.dtype)]) for a in (self.order, self.sign, self.b)
-        )
+        self.c = self.xy[self.columns]
+        self.w = self.P.l1[self.columns] / 2
+        self.u = self.P.l2[self.columns]
+        self.order = _padded(self.order, size)
+        self.sign = _padded(self.sign, size)
+        self.b = _padded(self.b, size)
 
-    def settle(self, lams: Array) -> tuple[Array, Array]:
-        """Coefficients of the working columns and notes (error, tied), a row for each lam."""
+    def _make_room(self, size: int) -> None:
+        """Grow the buffers to hold `size` columns, and half as many again."""
+        rows, old = self.data.design.shape[0], len(self.columns)
+        room = min(self.data.p, max(size + size // 2, 256) + 8)
+        rank = room if self.P.l2.any() else min(room, rows + 1)
+        require_memory(16 * room**2, f"A working set of {size} columns")
+        self.G = _grown(self.G, old, room)
+        self.R = _grown(self.R, self.k, rank)
+        if not self.data.design.sparse:
+            store = np.empty((room, rows))
+            store[:old] = self.store[:old]
+            self.store = store
+
+    def solve_within(self, lams: Array) -> tuple[Array, Array]:
+        """Coefficients of the working columns and notes, a row for each lam, with all other columns at zero."""
         from convexreg.routes.active_set import kernel
 
-        coefs, notes = np.zeros((len(lams), len(self.c))), np.zeros((len(lams), 2))
-        self.slope, done = np.zeros(len(self.c)), 0
-        for _ in range(1000 + len(lams)):
-            factored = self.refactor(lams[done]) if self.k > kernel.SMALL and self.u.any() else -1.0
-            self.k, more = kernel.settle(
+        size = len(self.c)
+        coefs = np.zeros((len(lams), size))
+        notes = np.zeros((len(lams), 2))
+        self._slope = np.zeros(size)
+        done = 0
+        for _ in range(1000 + len(lams)):  # the kernel pauses on long work, and for a large factorisation
+            factored = NOT_FACTORED
+            if self.k > kernel.SMALL and self.u.any():
+                factored = self._refactor(lams[done])
+            self.k, more = kernel.minimise(
                 self.G, self.c, self.w, self.u, self.P.nonneg, self.R, self.order, self.k,
-                self.sign, self.b, lams[done:], factored, self.length,
-                coefs[done:], self.slope, notes[done:], np.empty((3, len(self.c))),
+                self.sign, self.b, lams[done:], factored, self.y_norm,
+                coefs[done:], self._slope, notes[done:], np.empty((3, size)),
             )  # fmt: skip
             done += more
             if done == len(lams):
@@ -80,16 +118,20 @@ class WorkingSet:
         self.lam = lams[-1]
         return coefs, notes
 
-    def refactor(self, lam: float) -> float:
-        """Put the ridge term of `lam` into R, and return lam; or -1, to leave that to the kernel."""
+    def _refactor(self, lam: float) -> float:
+        """R'R = G + lam diag(u) on the active columns, by LAPACK. Returns lam, or NOT_FACTORED."""
         active = self.order[: self.k]
         system = self.G.take(active[:, None] * len(self.G) + active)
         system.flat[:: self.k + 1] += lam * self.u[active]
         factor, failed = dpotrf(system.T, lower=True, clean=False, overwrite_a=True)
-        if failed or (factor.diagonal() < 1e-6 * self.data.norms[self.columns[active]]).any():
-            return -1.0
+        if failed or (factor.diagonal() < SAFE_PIVOT * self.data.norms[self.columns[active]]).any():
+            return NOT_FACTORED
         self.R[: self.k, : self.k] = factor.T
         return lam
+
+    def slope(self) -> Array:
+        """d coef / d lam at the last solve, for all columns."""
+        return self.spread(_padded(self._slope, len(self.columns)))
 
     def spread(self, values: Array) -> Array:
         """From the working columns to all columns."""
@@ -103,68 +145,95 @@ class WorkingSet:
         """X'r for all columns."""
         return self.data.design.correlate(self.data.target - self.design.predict(coefs))
 
-    def missing(self, lams: Array, coefs: Array, products: Array) -> tuple[Array, Array]:
-        """The outside columns that should be active at some lam, and whether any is in doubt."""
-        excess = products.copy() if self.P.nonneg else np.abs(products)
-        excess -= np.multiply.outer(lams, self.P.l1 / 2)
+    def violators(self, lams: Array, coefs: Array, correlations: Array) -> tuple[Array, Array]:
+        """The outside columns with |x_j'r| > lam w_j at some lam; and for each lam, whether any is near that."""
+        norms = self.data.norms
+        excess = np.multiply.outer(lams, self.P.l1 / 2)
+        np.subtract(self.P.pressure(correlations), excess, out=excess)  # in place: a path's array is large
         excess[:, self.columns] = -np.inf
-        worst, norms = excess.max(axis=0), self.data.norms
-        noise = 4 * EPS * np.sqrt(self.length**2 + (coefs**2 @ norms[self.columns] ** 2).max()) * norms
+        worst = excess.max(axis=0)
+
+        fit_terms = (coefs**2 @ norms[self.columns] ** 2).max()
+        noise = CORRELATION_ERROR * np.sqrt(self.y_norm**2 + fit_terms) * norms
         new = np.flatnonzero(worst > noise)
-        near = np.flatnonzero(worst > -16 * noise)
-        return self.best(new, worst[new] / norms[new]), (excess[:, near] > -16 * noise[near]).any(axis=1)
+        near = np.flatnonzero(worst > -NEAR_BOUND * noise)
+        doubtful = (excess[:, near] > -NEAR_BOUND * noise[near]).any(axis=1)
+        return self._best(new, worst[new] / norms[new]), doubtful
 
-    def best(self, columns: Array, scores: Array) -> Array:
-        room = int(self.data.p**0.5) + 16 + self.k // 2  # costs about one more check of all columns
-        return columns if len(columns) <= room else np.sort(columns[np.argpartition(-scores, room)[:room]])
+    def _best(self, columns: Array, scores: Array) -> Array:
+        """The columns of highest score, as many as cost about one more check of all columns."""
+        room = int(self.data.p**0.5) + 16 + self.k // 2
+        if len(columns) <= room:
+            return columns
+        return np.sort(columns[np.argpartition(-scores, room)[:room]])
 
-    def anticipate(self, lam: float) -> None:
-        """Take in the columns whose correlation, carried on in a line, meets its bound by `lam`."""
-        now, guess = self.seen[-1] if self.seen else (np.inf, self.xy)
-        if len(self.seen) > 1 and self.seen[0][0] > now > lam:
-            before, earlier = self.seen[0]
-            guess = guess + (guess - earlier) * min((now - lam) / (before - now), 20)
-        excess = (guess if self.P.nonneg else np.abs(guess)) - 0.46 * lam * self.P.l1
+    def _anticipate(self, lam: float) -> None:
+        """Take in the columns whose correlation, carried on in a line, nearly meets its bound by `lam`."""
+        last_lam, guess = self.seen[-1] if self.seen else (np.inf, self.xy)
+        if len(self.seen) > 1 and self.seen[0][0] > last_lam > lam:
+            earlier_lam, earlier = self.seen[0]
+            ahead = (last_lam - lam) / (earlier_lam - last_lam)
+            guess = guess + (guess - earlier) * min(ahead, MAX_EXTRAPOLATION)
+        excess = self.P.pressure(guess) - LIKELY_TO_ENTER * lam * self.P.l1
         excess[self.columns] = 0
-        new = np.flatnonzero(excess > 1e3 * EPS * self.length * self.data.norms)
+        new = np.flatnonzero(excess > CLEAR_EXCESS * self.y_norm * self.data.norms)
         if len(new):
-            self.extend(self.best(new, excess[new] / self.data.norms[new]))
+            self.extend(self._best(new, excess[new] / self.data.norms[new]))
 
     def solve(self, lams: Array, top: float) -> tuple[Array, Array]:
-        """Coefficients and notes for falling `lams`, where `top` is about lambda_max."""
+        """Coefficients of all columns and notes for falling `lams`, where `top` is about lambda_max."""
         if self.complete and lams[-1] > 0:
-            return self.settle(lams)
-        coefs, notes = np.zeros((len(lams), self.data.p)), np.zeros((len(lams), 2))
-        done, wide = 0, 2 * self.data.p > self.data.n
+            return self.solve_within(lams)
+        coefs = np.zeros((len(lams), self.data.p))
+        notes = np.zeros((len(lams), 2))
+        done = 0
         while done < len(lams):
-            last = min(self.lam, top)
-            # Stepping stones keep the set small, and lead lam = 0 to the fit of least penalty.
-            stone = last * (1e-3 if self.complete else 0.3 if last > 1e-3 * top else 0.03)
-            if lams[done] < 0.7 * stone and stone > 1e-13 * top and (wide or lams[done] == 0):
-                self.checked(np.array([stone]), rounds=1)
-                continue
-            end = done + max(1, int((lams[done:] >= SPAN * lams[done]).sum()))
-            part, notes[done:end] = self.checked(lams[done:end], rounds=self.data.p)
-            coefs[done:end, self.columns[: part.shape[1]]], done = part, end
+            self._approach(lams[done], top)
+            end = done + max(1, int((lams[done:] >= BATCH_RATIO * lams[done]).sum()))
+            part, notes[done:end] = self._solve_and_extend(lams[done:end], rounds=self.data.p)
+            coefs[done:end, self.columns[: part.shape[1]]] = part
+            done = end
         return coefs, notes
 
-    def checked(self, lams: Array, rounds: int) -> tuple[Array, Array]:
-        """`settle`, with more columns until none outside is wanted."""
+    def _approach(self, lam: float, top: float) -> None:
+        """Continuation: solve at falling values on the way to `lam`.
+
+        For a wide X this keeps the set small, and it leads lam = 0 to the fit of least penalty.
+        """
+        is_wide = 2 * self.data.p > self.data.n
+        while is_wide or lam == 0:
+            last = min(self.lam, top)
+            if self.complete:
+                intermediate = last * COMPLETE_STEP
+            elif last > SMALL_LAM * top:
+                intermediate = last * SHORT_STEP
+            else:
+                intermediate = last * LONG_STEP
+            if not (lam < BATCH_RATIO * intermediate and intermediate > VANISHING_LAM * top):
+                return
+            self._solve_and_extend(np.array([intermediate]), rounds=1)
+
+    def _solve_and_extend(self, lams: Array, rounds: int) -> tuple[Array, Array]:
+        """`solve_within`, with more columns until none outside violates its bound."""
         if self.complete:
-            return self.settle(lams)
-        self.anticipate(lams[-1])
+            return self.solve_within(lams)
+        self._anticipate(lams[-1])
         for _ in range(rounds):
-            size = len(self.columns)
-            coefs, notes = self.settle(lams)
+            coefs, notes = self.solve_within(lams)
             # A column that comes and goes within one batch is rare, and the certificate finds it.
-            products = self.correlations(coefs[-1])
-            new, doubtful = self.missing(lams[-1:], coefs[-1:], products[None])
-            if len(new) == 0 or (lams[-1] == 0 and self.k >= self.data.n - self.data.intercept):
+            correlations = self.correlations(coefs[-1])
+            new, doubtful = self.violators(lams[-1:], coefs[-1:], correlations[None])
+            interpolates = lams[-1] == 0 and self.k >= self.data.n - self.data.intercept
+            if len(new) == 0 or interpolates:
                 break
             self.extend(new)
         notes[:, 1] += doubtful
-        self.seen = [*self.seen[-1:], (lams[-1], products)]
-        return coefs[:, :size], notes
+        self.seen = [*self.seen[-1:], (lams[-1], correlations)]
+        return coefs, notes
+
+
+def _padded(values: Array, size: int) -> Array:
+    return np.concatenate([values, np.zeros(size - len(values), values.dtype)])
 
 
 def _grown(square: Array, used: int, room: int) -> Array:
