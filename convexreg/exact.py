@@ -22,13 +22,15 @@ from convexreg.report import Report, Table
 from convexreg.routes.active_set import route as reference
 
 if TYPE_CHECKING:
-    from convexreg.routes.rational.system import System
+    from convexreg.routes.rational.system import Point, System
 
 __all__ = ["solve", "verify"]
 
+LONGEST_SHOWN = 10**18  # a numerator or denominator beyond this is harder to read than a double
+
 
 def _short(value: Fraction | float) -> str:
-    long = isinstance(value, Fraction) and max(abs(value.numerator), value.denominator) > 10**18
+    long = isinstance(value, Fraction) and max(abs(value.numerator), value.denominator) > LONGEST_SHOWN
     return f"about {float(value):.17g}" if long else str(value)
 
 
@@ -51,9 +53,10 @@ class ExactFit(Report):
 
     def _parts(self) -> Iterator[str | Table]:
         yield f"Exact fit: lam = {_short(self.lam)}, t = {_short(self.t)}"
-        names, values = ("(intercept)", *self.model.names), (self.intercept, *self.coef)
-        rows = [(name, _short(value)) for name, value in zip(names, values, strict=True)]
-        yield Table(("column", "coef"), rows[not self.model.intercept :])
+        rows = [(name, _short(value)) for name, value in zip(self.model.names, self.coef, strict=True)]
+        if self.model.intercept:
+            rows.insert(0, ("(intercept)", _short(self.intercept)))
+        yield Table(("column", "coef"), rows)
 
 
 @dataclass(frozen=True, repr=False)
@@ -91,14 +94,16 @@ def system_of(model: Model) -> System:
     return route.system_of(model.problem)
 
 
-def _value(model: Model, lam: Any, t: Any) -> tuple[bool, Any]:
-    """The form, and the strength as a rational."""
+def _strength(model: Model, lam: Any, t: Any) -> tuple[bool, Any]:
+    """Whether the form is a ball, and the strength as a rational."""
     from convexreg.routes.rational.system import rational
 
     ball, value = model.strength(lam, t)
-    if value == math.inf:
+    if value == math.inf:  # lam = inf is t = 0, and t = inf is lam = 0
         return not ball, rational(0)
-    return ball, rational(t if ball else lam or 0)
+    if ball:
+        return True, rational(t)
+    return False, rational(lam or 0)
 
 
 def solve(model: Model, *, lam: Any = None, t: Any = None) -> ExactFit:
@@ -106,25 +111,36 @@ def solve(model: Model, *, lam: Any = None, t: Any = None) -> ExactFit:
 
     It starts from the floating-point active set, and pivots in rationals if that is wrong.
     """
-    from convexreg.routes.rational import system as rational
     from convexreg.routes.rational.route import guess
+    from convexreg.routes.rational.system import fraction, require_small
 
-    (ball, value), system, problem = _value(model, lam, t), system_of(model), model.problem
-    if ball and value > 0 and any(system.u):
+    ball, value = _strength(model, lam, t)
+    system, problem = system_of(model), model.problem
+    has_ridge = any(system.u)
+    if ball and value > 0 and has_ridge:
         raise InputError("A ball with a ridge term has an irrational solution. Give lam= instead.")
     start = reference.estimate(problem, model.strength(lam, t))
-    rational.require_small(problem.data, np.count_nonzero(start.coef))
-    x, found = system.point(np.nan_to_num(start.coef)), value
-    if ball or (value == 0 and any(system.w) and not any(system.u)):
-        x, found = system.ball(x, value if ball else None, guess(problem, start.lam))
+    require_small(problem.data, np.count_nonzero(start.coef))
+    x = system.point(np.nan_to_num(start.coef))
+    if ball:
+        x, multiplier = system.ball(x, value, guess(problem, start.lam))
+    elif value == 0 and any(system.w) and not has_ridge:  # the end of the lasso path has the least P
+        x, multiplier = system.ball(x, None, guess(problem, start.lam))
     else:
-        x = system.minimise(x, value)
+        x, multiplier = system.minimise(x, value), value
+
     *coef, intercept = system.coef(x)
-    size, loss = rational.fraction(system.penalty(x)), rational.fraction(system.loss(x))
-    multiplier = math.inf if found is None or lam == math.inf else rational.fraction(found)
-    objective = loss if ball else loss + rational.fraction(value) * size
+    size = fraction(system.penalty(x))
+    loss = fraction(system.loss(x))
     return ExactFit(
-        model, inputs.frozen(np.array(coef)), intercept, multiplier, size, loss, objective, system.fitted(x)
+        model=model,
+        coef=inputs.frozen(np.array(coef)),
+        intercept=intercept,
+        lam=math.inf if multiplier is None or lam == math.inf else fraction(multiplier),
+        t=size,
+        loss=loss,
+        objective=loss if ball else loss + fraction(value) * size,
+        fitted=system.fitted(x),
     )
 
 
@@ -136,28 +152,55 @@ def verify(model: Model, coef: Any, *, intercept: Any = None, lam: Any = None, t
     from convexreg.routes.rational.system import fraction
 
     coef, intercept = duals.aligned(model, coef, intercept)
-    (ball, value), system = _value(model, lam, t), system_of(model)
+    ball, value = _strength(model, lam, t)
+    system = system_of(model)
     inputs.vector(coef, "coef", system.p)
     if intercept is not None and inputs.scalar(intercept, "intercept", -1e300, 1e300) and not model.intercept:
         raise InputError(f"The model has no intercept, but intercept={intercept} was given.")
     x = system.point(np.array(coef, dtype=object).ravel(), intercept)
-    size, multiplier = system.penalty(x), 0 * value if ball else value
-    for j, v in x.items():
-        if system.nonneg and j < system.p and v < 0:
-            return Proof(fraction(multiplier), "primal feasibility", j, -system.coef(x)[j])
-    if ball and size > value:
-        return Proof(math.nan, "primal feasibility", None, fraction(size - value))
-    if ball and size == value:
-        multiplier = system.surface_multiplier(x)
-    found = system.violations(x, 0 * value if multiplier is None else multiplier)
-    if multiplier is None:  # no multiplier exists, and the penalised columns cannot move
-        found = {j: v for j, v in found.items() if system.w[j] + system.u[j] == 0}
-    reported = math.inf if multiplier is None else fraction(multiplier)
+
+    negative = [j for j, v in x.items() if j < system.p and v < 0]
+    if system.nonneg and negative:
+        j = negative[0]
+        return Proof(fraction(0 if ball else value), "primal feasibility", j, -system.coef(x)[j])
+    if ball:
+        return _in_ball(system, x, value)
+    return _stationarity(system, x, value)
+
+
+def _in_ball(system: System, x: Point, t: Any) -> Proof:
+    """P <= t, and stationarity at some lam >= 0 with lam (t - P) = 0."""
+    from convexreg.routes.rational.system import fraction, rational
+
+    slack = t - system.penalty(x)
+    if slack < 0:
+        return Proof(math.nan, "primal feasibility", None, fraction(-slack))
+    if slack == 0:
+        return _stationarity(system, x, system.surface_multiplier(x))
+    proof = _stationarity(system, x, rational(0))
+    if not proof.ok:  # x may be the answer for a smaller ball, which says more about the mistake
+        lam = system.surface_multiplier(x)
+        if lam and not system.violations(x, lam):
+            return Proof(fraction(lam), "complementary slackness", None, fraction(lam * slack))
+    return proof
+
+
+def _stationarity(system: System, x: Point, lam: Any) -> Proof:
+    """0 is in the loss's gradient + lam times the subdifferential of P. None stands for lam = inf."""
+    from convexreg.routes.rational.system import fraction, rational
+
+    reported: Fraction | float
+    if lam is None:  # the penalised columns cannot move, so only the others can be at fault
+        reported = math.inf
+        found = {j: v for j, v in system.violations(x, rational(0)).items() if not system.is_penalised(j)}
+    else:
+        reported = fraction(lam)
+        found = system.violations(x, lam)
     if not found:
         return Proof(reported)
-    misses = {j: fraction(2 * abs(v) * system.loss_unit / system.unit[j]) for j, v in found.items()}
-    j = max(misses, key=lambda j: misses[j])
-    if ball and size < value and (other := system.surface_multiplier(x)) and not system.violations(x, other):
-        return Proof(fraction(other), "complementary slackness", None, fraction(other * (value - size)))
-    condition = "stationarity" if j < system.p else "stationarity in the intercept"
-    return Proof(reported, condition, j if j < system.p else None, misses[j])
+    # The system holds half the objective, in units of its own.
+    violations = {j: fraction(2 * abs(v) * system.loss_unit / system.unit[j]) for j, v in found.items()}
+    worst = max(violations, key=lambda j: violations[j])
+    if worst == system.p:
+        return Proof(reported, "stationarity in the intercept", None, violations[worst])
+    return Proof(reported, "stationarity", worst, violations[worst])

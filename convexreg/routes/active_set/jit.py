@@ -13,7 +13,9 @@ import numpy as np
 
 OPTIONS: Any = {"fastmath": {"reassoc", "contract"}, "error_model": "numpy", "no_cfunc_wrapper": True}
 entry: Any = numba.njit(cache=True, nogil=True, **OPTIONS)  # called from Python
-compiled: Any = numba.njit(**OPTIONS | {"no_cpython_wrapper": True})  # called from compiled code, so it needs no wrapper
+compiled: Any = numba.njit(
+    **OPTIONS | {"no_cpython_wrapper": True}
+)  # called from compiled code, so it needs no wrapper
 
 index: Any = np.uint64  # numba vectorises a loop only where its index cannot be negative
 whole: Any = np.int64  # numba compiles a function anew for each literal integer that it is passed

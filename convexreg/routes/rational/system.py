@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
+import copy
 import math
 from fractions import Fraction
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -14,6 +14,7 @@ from flint import fmpq, fmpq_mat, fmpz_mat
 from convexreg.errors import TooLargeError
 from convexreg.inputs import Array
 from convexreg.problem.data import Data
+from convexreg.routes.rational.ball import with_lasso, with_ridge
 
 MAX_ENTRIES, MAX_ACTIVE = 2_000_000, 300
 Point = dict[int, Any]  # the non-zero variables, by column
@@ -37,13 +38,20 @@ def _integers(rows: Array) -> tuple[Array, list[Any]]:
         common = [math.lcm(*(v.denominator for v in row)) for row in exact]
         whole = [[int(v * d) for v in row] for row, d in zip(exact, common, strict=True)]
         return np.array(whole, dtype=object), [fmpq(1, d) for d in common]
+    # A double is an odd number times a power of two. The least power in a row is its unit.
     mantissa, exponent = np.frexp(rows)
     digits = (mantissa * 2.0**53).astype(np.int64)
-    spare = np.log2(np.maximum(digits & -digits, 1)).astype(np.int64)  # trailing zero bits
-    digits, exponent = digits >> spare, exponent - 53 + spare
-    lowest = np.where(rows.any(axis=1), np.where(rows != 0, exponent, 2000).min(axis=1), 0)
-    shifts = np.where(rows != 0, exponent - lowest[:, None], 0)
-    return digits.astype(object) << shifts.astype(object), [fmpq(2) ** int(e) for e in lowest]
+    trailing_zeros = np.log2(np.maximum(digits & -digits, 1)).astype(np.int64)
+    odd = digits >> trailing_zeros
+    exponent = exponent - 53 + trailing_zeros
+    least = np.where(rows != 0, exponent, np.iinfo(np.int64).max).min(axis=1)
+    least[~rows.any(axis=1)] = 0
+    shifts = np.where(rows != 0, exponent - least[:, None], 0)
+    return odd.astype(object) << shifts.astype(object), [fmpq(2) ** int(e) for e in least]
+
+
+def _sign(value: Any) -> int:
+    return 1 if value > 0 else -1
 
 
 def require_small(data: Data, active: Any = 0) -> None:
@@ -66,17 +74,22 @@ class System:
         """`l1` and `l2` are the exact weights of the coefficients times `scale`."""
         require_small(data)
         self.data = data
-        given: list[Any] = [a if u is None else u for a, u in zip(data.rows, data.unrounded, strict=True)]
-        X, y, w = given
-        X = (X.toarray() if sp.issparse(X) else X).reshape(len(y), data.p)
-        self.Z, units = _integers(np.vstack([X.T, np.ones((int(data.intercept), len(y)))]))
-        (self.y,), (y_unit,) = _integers(y.reshape(1, -1))
-        (self.W,), (w_unit,) = _integers((np.ones(len(y)) if w is None else w).reshape(1, -1))
-        self.matrix = fmpz_mat(self.Z.tolist())
-        self.unit, self.loss_unit = [y_unit / u for u in units], w_unit * y_unit**2
-        self.y_unit = y_unit
         self.p, self.nonneg = data.p, nonneg
-        self.w, self.u = [fmpq(0)] * len(units), [fmpq(0)] * len(units)
+        given: list[Any] = [a if u is None else u for a, u in zip(data.rows, data.unrounded, strict=True)]
+        X, y, weights = given
+        if sp.issparse(X):
+            X = X.toarray()
+        if weights is None:
+            weights = np.ones(len(y))
+        ones = np.ones((int(data.intercept), len(y)))
+        self.Z, units = _integers(np.vstack([X.reshape(len(y), data.p).T, ones]))  # a column to a row
+        (self.y,), (self.y_unit,) = _integers(y.reshape(1, -1))
+        (self.W,), (weight_unit,) = _integers(weights.reshape(1, -1))
+        self.matrix = fmpz_mat(self.Z.tolist())
+        self.unit = [self.y_unit / unit for unit in units]
+        self.loss_unit = weight_unit * self.y_unit**2
+        self.w = [fmpq(0)] * len(units)
+        self.u = [fmpq(0)] * len(units)
         for j in range(data.p):
             unit = rational(scale[j]) * self.unit[j]
             self.w[j] = rational(l1[j]) * unit / (2 * self.loss_unit)
@@ -96,10 +109,12 @@ class System:
         return [fraction(x[j] * self.unit[j] if j in x else 0) for j in range(self.p + 1)]
 
     def penalty(self, x: Point) -> Any:
+        """P, in the caller's units."""
         terms = (2 * self.w[j] * abs(v) + self.u[j] * v * v for j, v in x.items())
         return sum(terms, fmpq(0)) * self.loss_unit
 
     def loss(self, x: Point) -> Any:
+        """The weighted sum of squared residuals, in the caller's units."""
         residual, denominator = self.residual(x)
         return self.W @ residual**2 * self.loss_unit / denominator**2
 
@@ -114,9 +129,11 @@ class System:
     def correlations(self, x: Point) -> tuple[list[Any], Any]:
         """Z'W (y - Z x), as whole numbers over one denominator."""
         residual, denominator = self.residual(x)
-        return (self.matrix * fmpz_mat(len(residual), 1, (self.W * residual).tolist())).entries(), denominator
+        weighted = fmpz_mat(len(residual), 1, (self.W * residual).tolist())
+        return (self.matrix * weighted).entries(), denominator
 
     def fitted(self, x: Point) -> Array:
+        """Z x in the caller's units, as Fractions."""
         residual, denominator = self.residual(x)
         unit = fraction(self.y_unit / denominator)
         return np.array([unit * v for v in self.y * int(denominator) - residual])
@@ -127,26 +144,46 @@ class System:
         unit = fraction(self.y_unit / denominator)
         return np.array([float(unit * v) for v in residual])
 
-    def signed(self, j: int) -> bool:
+    def squared_norm(self, vector: Array) -> int:
+        """|vector|_W^2"""
+        return int(self.W @ vector**2)
+
+    def is_penalised(self, j: int) -> bool:
+        return self.w[j] + self.u[j] > 0
+
+    def has_kink(self, j: int) -> bool:
+        """Whether the objective stops being one quadratic where x_j changes sign."""
         return j < self.p and (self.nonneg or self.w[j] > 0)
 
+    def penalty_slope(self, j: int, value: Any) -> Any:
+        """w_j sign(x_j) + u_j x_j, at x_j = value, which is not zero."""
+        return self.w[j] * _sign(value) + self.u[j] * value
+
     def violations(self, x: Point, lam: Any) -> dict[int, Any]:
-        """For each column that breaks stationarity, its correlation less the nearest valid one."""
+        """g_j less the nearest point of lam times the penalty's subdifferential, where that is not zero.
+
+        Here g = Z'W (y - Z x), so x is optimal if and only if there is none.
+        """
         products, denominator = self.correlations(x)
+        scaled_lam = lam * denominator
         found = {}
         for j, g in enumerate(products):
-            bound = lam * self.w[j] * denominator
+            bound = scaled_lam * self.w[j]
+            may_be_negative = not self.nonneg or j == self.p
             if x.get(j, 0) != 0:
-                miss = g - lam * self.u[j] * x[j] * denominator - (bound if x[j] > 0 else -bound)
-            elif g > bound or (g < -bound and not (self.nonneg and j < self.p)):
-                miss = g - (bound if g > 0 else -bound)
+                nearest = scaled_lam * self.penalty_slope(j, x[j])
+            elif g > bound:
+                nearest = bound
+            elif g < -bound and may_be_negative:
+                nearest = -bound
             else:
                 continue
-            if miss != 0:
-                found[j] = miss / denominator
+            if g != nearest:
+                found[j] = (g - nearest) / denominator
         return found
 
     def normal_equations(self, columns: list[int], lam: Any) -> tuple[Any, list[Any]]:
+        """Z'WZ + lam diag(u) and Z'Wy, on `columns`."""
         require_small(self.data, len(columns) - self.data.intercept)
         weighted = fmpz_mat((self.Z[columns] * self.W).tolist())
         gram = fmpq_mat(weighted * fmpz_mat(self.Z[columns].T.tolist()))
@@ -155,122 +192,100 @@ class System:
         return gram, (weighted * fmpz_mat(len(self.y), 1, self.y.tolist())).entries()
 
     def descend(self, x: Point, sign: dict[int, int], lam: Any) -> Point:
-        """The minimum over the face that `sign` names, less the columns that reach zero first."""
+        """The minimum over the face that `sign` names, less the columns that meet their kinks on the way."""
         x = {j: x.get(j, fmpq(0)) for j in sign}
-        while columns := list(x):
+        arrived = False
+        while x and not arrived:
+            columns = list(x)
             gram, c = self.normal_equations(columns, lam)
-            rhs = [[c[i] - lam * self.w[j] * sign[j]] for i, j in enumerate(columns)]
+            right = fmpq_mat([[c[i] - lam * self.w[j] * sign[j]] for i, j in enumerate(columns)])
             try:
-                target = gram.solve(fmpq_mat(rhs)).entries()
-                move, reach = {j: target[i] - x[j] for i, j in enumerate(columns)}, [fmpq(1)]
-            except ZeroDivisionError:  # dependent columns: slide where the fit stays, downhill
-                null = gram.numer_denom()[0].nullspace()[0]
-                move, reach = {j: fmpq(null[i, 0]) for i, j in enumerate(columns) if null[i, 0]}, []
-                uphill = sum(self.w[j] * sign[j] * v for j, v in move.items())
-                if uphill > 0 or (uphill == 0 and move[last := list(move)[-1]] * sign[last] > 0):
-                    move = {j: -v for j, v in move.items()}
-            stops = {j: -x[j] / v for j, v in move.items() if self.signed(j) and v * sign[j] < 0}
-            if not stops and not reach:
-                j = [j for j in move if j < self.p][-1]
-                stops = {j: -x[j] / move[j]}
-            step = min([*reach, *stops.values()])
-            x = {j: v + step * move.get(j, 0) for j, v in x.items() if stops.get(j) != step}
-            if reach and step == 1:
-                break
+                minimum = gram.solve(right).entries()
+            except ZeroDivisionError:
+                x = self._drop_dependent_column(x, sign, gram)
+                continue
+            move = {j: minimum[i] - x[j] for i, j in enumerate(columns)}
+            kinks = self._steps_to_kinks(x, sign, move)
+            step = min([fmpq(1), *kinks.values()])
+            x = _moved(x, move, step, kinks)
+            arrived = step == 1
         return {j: v for j, v in x.items() if v != 0}
+
+    def _drop_dependent_column(self, x: Point, sign: dict[int, int], gram: Any) -> Point:
+        """Move along a null vector, which keeps the fit, and not up the penalty, until a variable is zero."""
+        null = gram.numer_denom()[0].nullspace()[0]
+        move = {j: fmpq(null[i, 0]) for i, j in enumerate(x) if null[i, 0]}
+        rise = sum(self.w[j] * sign[j] * v for j, v in move.items())
+        last = list(move)[-1]
+        if rise > 0 or (rise == 0 and move[last] * sign[last] > 0):
+            move = {j: -v for j, v in move.items()}
+        stops = self._steps_to_kinks(x, sign, move)
+        if not stops:  # the objective is level along the line, so any coefficient may go
+            j = [j for j in move if j < self.p][-1]
+            stops = {j: -x[j] / move[j]}
+        return _moved(x, move, min(stops.values()), stops)
+
+    def _steps_to_kinks(self, x: Point, sign: dict[int, int], move: Point) -> dict[int, Any]:
+        """The s with x_j + s move_j = 0, for each column that is heading for its kink."""
+        return {j: -x[j] / v for j, v in move.items() if self.has_kink(j) and v * sign[j] < 0}
 
     def minimise(self, x: Point, lam: Any) -> Point:
         """The minimiser at lam, by an active-set method from x. Each round lowers the objective."""
         entering: dict[int, Any] = {}
         while True:
-            sign = {j: 1 if v > 0 else -1 for j, v in (x | entering).items() if v != 0}
+            sign = {j: _sign(v) for j, v in (x | entering).items() if v != 0}
             x = self.descend(x, sign, lam)
-            if not (found := self.violations(x, lam)):
+            found = self.violations(x, lam)
+            if not found:
                 return x
-            worst = max(found, key=lambda j: abs(found[j]) * self.unit[j] ** -1 / self._norm(j))
+            worst = max(found, key=lambda j: abs(found[j]) / self._column_norm(j))
             entering = {worst: found[worst]}
             if lam * self.u[worst] > 0:  # a ridge term keeps any set of columns independent
-                entering = {j: v for j, v in found.items() if self.u[j] > 0} | entering
+                entering = {j: v for j, v in found.items() if self.u[j] > 0}
 
-    def _norm(self, j: int) -> Any:
-        return rational(self.data.norms[j] or 1.0) if j < self.p else fmpq(1)
+    def _column_norm(self, j: int) -> Any:
+        """Roughly proportional to |z_j|. It only decides which column enters first."""
+        if j == self.p:
+            return self.unit[j]
+        return self.unit[j] * rational(self.data.norms[j] or 1.0)
 
     def slope(self, x: Point, lam: Any) -> Point:
-        """dx/dlam on the active set of x."""
+        """dx/dlam = -(Z'WZ + lam diag(u))^-1 (w sign(x) + u x), on the active set of x."""
         if not x:
             return {}
-        rhs = [[-self.w[j] * (1 if v > 0 else -1) - self.u[j] * v] for j, v in x.items()]
-        return dict(zip(x, self.normal_equations(list(x), lam)[0].solve(fmpq_mat(rhs)).entries(), strict=True))
+        gram, _ = self.normal_equations(list(x), lam)
+        right = fmpq_mat([[-self.penalty_slope(j, v)] for j, v in x.items()])
+        return dict(zip(x, gram.solve(right).entries(), strict=True))
 
     def lambda_max(self) -> tuple[Point, Any]:
         """The fit at t = 0 and its smallest multiplier, which is None where there is none."""
-        w, u = self.w, self.u
-        held = [j for j in range(self.p) if w[j] + u[j] > 0]
-        # No correlation exceeds |z_j| |y|, so this bound keeps every penalised column out.
-        bound = fmpq(int(self.W @ self.y**2) + max((int(self.W @ self.Z[j] ** 2) for j in held), default=0))
-        self.w = [bound if w[j] + u[j] > 0 else fmpq(0) for j in range(len(w))]
-        try:
-            x = self.minimise({}, fmpq(1))
-        finally:
-            self.w = w
+        # No correlation exceeds |z_j| |y| <= |z_j|^2 + |y|^2, so that weight keeps a column at zero.
+        squares = [self.squared_norm(self.Z[j]) for j in range(self.p) if self.is_penalised(j)]
+        weight = fmpq(self.squared_norm(self.y) + max(squares, default=0))
+        heavy = copy.copy(self)
+        heavy.w = [weight if self.is_penalised(j) else fmpq(0) for j in range(len(self.w))]
+        x = heavy.minimise({}, fmpq(1))
         return x, self.surface_multiplier(x)
 
     def surface_multiplier(self, x: Point) -> Any:
         """The only lam that could make x stationary or, where P is 0, the least; None if none can."""
         for j, v in x.items():
-            if v != 0 and self.w[j] + self.u[j] > 0:
+            if v != 0 and self.is_penalised(j):
                 products, denominator = self.correlations(x)
-                rate = self.w[j] * (1 if v > 0 else -1) + self.u[j] * v
-                return max(products[j] / (denominator * rate), fmpq(0))
-        pulls = {j: abs(v) for j, v in self.violations(x, fmpq(0)).items() if self.w[j] + self.u[j] > 0}
-        if any(self.w[j] == 0 for j in pulls):
+                return max(products[j] / (denominator * self.penalty_slope(j, v)), fmpq(0))
+        pressures = {j: abs(v) for j, v in self.violations(x, fmpq(0)).items() if self.is_penalised(j)}
+        if any(self.w[j] == 0 for j in pressures):  # a ridge term has no slope at zero
             return None
-        return max((v / self.w[j] for j, v in pulls.items()), default=fmpq(0))
-
-    @cached_property
-    def faint(self) -> Any:
-        """A lam so small that its fit is the limit at 0, to more digits than a double has."""
-        squares = [int(self.W @ self.Z[j] ** 2) for j in range(self.p)]
-        reach = math.isqrt(int(self.W @ self.y**2)) + 1
-        lams = [
-            q / (u + w * (math.isqrt(q) + 1) / reach)
-            for q, w, u in zip(squares, self.w, self.u, strict=False)
-            if q and w + u
-        ]
-        least = min(lams, default=fmpq(1))
-        return fmpq(2) ** (least.p.bit_length() - least.q.bit_length() - 200)
+        return max((v / self.w[j] for j, v in pressures.items()), default=fmpq(0))
 
     def ball(self, x: Point, t: Any, guess: Any) -> tuple[Point, Any]:
-        """The fit of radius t and its multiplier; t = None asks for the unpenalised fit of least P.
-
-        Newton's method on lam is exact for the lasso. With a ridge term the root is irrational,
-        and the search stops once lam is good to 80 bits.
-        """
-        curved = any(self.u)
-        if t == 0 or not (curved or any(self.w)):
+        """The fit under P <= t and its multiplier; t = None asks for the unpenalised fit of least P."""
+        if t == 0 or not (any(self.u) or any(self.w)):
             return self.lambda_max()
-        low, high, lam = fmpq(0), None, guess
-        if curved and t is None:
-            return self.minimise(x, self.faint), fmpq(0)
-        while True:
-            x = self.minimise(x, lam)
-            size, slope = self.penalty(x), self.slope(x, lam)
-            if size == t:
-                return x, lam
-            low, high = (low, lam) if t is None or size < t else (lam, high)
-            pulls = (slope[j] * (self.w[j] * (1 if v > 0 else -1) + self.u[j] * v) for j, v in x.items())
-            rate = 2 * self.loss_unit * sum(pulls)
-            goal = lam + (t - size) / rate if rate and t is not None else fmpq(0)
-            if curved and (abs(goal - lam) < lam / 2**80):
-                return x, lam
-            if not curved and goal <= 0:  # a piece that is optimal at both ends is the path
-                end = {j: v - lam * slope[j] for j, v in x.items()}
-                kept = all(v * x[j] >= 0 or not self.signed(j) for j, v in end.items())
-                if kept and not self.violations(end, fmpq(0)):
-                    return {j: v for j, v in end.items() if v != 0}, fmpq(0)
-            if curved and lam < self.faint:
-                return x, fmpq(0)
-            if not (low < goal and (high is None or goal < high)):
-                goal = (low + high) / 2 if low and high else lam / 2 ** (60 if curved else 10)
-            grid = fmpq(2) ** (100 + goal.q.bit_length() - goal.p.bit_length())
-            lam = (goal * grid).floor() / grid if curved else goal
+        search = with_ridge if any(self.u) else with_lasso
+        return search(self, x, t, guess)
+
+
+def _moved(x: Point, move: Point, step: Any, stops: dict[int, Any]) -> Point:
+    """x + step move, without the columns that stop at just that step."""
+    return {j: v + step * move.get(j, 0) for j, v in x.items() if stops.get(j) != step}
