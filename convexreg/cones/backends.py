@@ -5,6 +5,7 @@ from __future__ import annotations
 import threading
 import warnings
 from concurrent.futures import ThreadPoolExecutor
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import clarabel
@@ -18,11 +19,16 @@ from convexreg.cones.program import Entries, Point, Program
 from convexreg.errors import InputError
 from convexreg.inputs import Array
 
-TIGHT: dict[str, dict[str, Any]] = {
-    "OSQP": {"eps_abs": 1e-10, "eps_rel": 1e-10, "max_iter": 100_000, "polishing": False},
-    "ECOS": {"abstol": 1e-10, "reltol": 1e-10, "feastol": 1e-10, "max_iters": 200},
-    "SCS": {"eps_abs": 1e-10, "eps_rel": 1e-10, "max_iters": 50_000},
+TOLERANCE = 1e-10  # tighter than the solvers' defaults, so that an answer shows its active set
+OPTIONS: dict[str, dict[str, Any]] = {
+    "OSQP": {"eps_abs": TOLERANCE, "eps_rel": TOLERANCE, "max_iter": 100_000, "polishing": False},
+    "ECOS": {"abstol": TOLERANCE, "reltol": TOLERANCE, "feastol": TOLERANCE, "max_iters": 200},
+    "SCS": {"eps_abs": TOLERANCE, "eps_rel": TOLERANCE, "max_iters": 50_000},
 }
+NEEDS_REFINEMENT = 1e-9  # Clarabel's iterative refinement is worth its cost only for a tighter tolerance
+INFEASIBILITY = 1e-12  # strict, so that a distant solution is not taken for a ray
+SUPERNODAL = 1e6  # entries of Q: Clarabel's supernodal factorisation pays only for a very large dense block
+WORTH_A_THREAD = 200_000  # entries: a smaller solve ends before anyone would interrupt it
 CONE_NAMES = {SOC: "second-order", PSD: "semidefinite", EXP: "exponential", POWER: "power"}
 
 
@@ -35,28 +41,32 @@ class Answer(NamedTuple):
     unbounded: bool
 
 
-def solve(program: Program, solver: str = "CLARABEL", tolerance: float = 1e-10) -> Answer:
+def solve(program: Program, solver: str = "CLARABEL", tolerance: float = TOLERANCE) -> Answer:
     """Solve in units where each variable, each row and the loss are about 1."""
-    block = program.block
+    block, size, row_size = program.block, program.size, program.row_size
+    # The solver sees neither the scalar rows that hold no variable, nor the variables that appear nowhere.
     rows = (block.cones.kind > NONNEG) | (np.bincount(block.A.row, minlength=len(block.b)) > 0)
     columns = block.c != 0
     columns[block.A.col] = columns[block.Q.col] = True
     x, z = np.zeros(len(block.c)), np.zeros(len(block.b))
     if not columns.any():
         return Answer(Point(x, z), False)
-    energy = float((program.force * program.size[: len(program.force)]).max()) or 1.0
-    size, row_size = program.size, program.row_size
-    Q = _matrix(block.Q.scaled(size / energy, size), columns, columns)
+
+    loss_size = float((program.force * size[: len(program.force)]).max()) or 1.0
+    Q = _matrix(block.Q.scaled(size / loss_size, size), columns, columns)
+    c = (block.c * size / loss_size)[columns]
     A = _matrix(block.A.scaled(1 / row_size, size), rows, columns)
-    c, b, cones = ((block.c * size / energy)[columns], (block.b / row_size)[rows], block.cones.take(rows))
+    b = (block.b / row_size)[rows]
+    cones = block.cones.take(rows)
     if solver == "CLARABEL":
         x[columns], z[rows], unbounded = _clarabel(Q, c, A, b, cones, tolerance)
     else:
         x[columns], z[rows], unbounded = _through_cvxpy(Q, c, A, b, cones, solver)
-    return Answer(Point(np.nan_to_num(x) * size, np.nan_to_num(z) * energy / row_size), unbounded)
+    return Answer(Point(np.nan_to_num(x) * size, np.nan_to_num(z) * loss_size / row_size), unbounded)
 
 
 def _matrix(entries: Entries, rows: Array, columns: Array) -> Any:
+    """The submatrix on the masks `rows` and `columns`, which hold all the entries."""
     places = (np.cumsum(rows) - 1)[entries.row], (np.cumsum(columns) - 1)[entries.col]
     return sp.csc_array((entries.value, places), shape=(rows.sum(), columns.sum()))
 
@@ -65,29 +75,40 @@ def _runs(cones: Cones) -> list[tuple[int, slice]]:
     """Each cone's rows, with neighbouring scalar cones of one kind as one."""
     changes = np.diff(cones.kind, prepend=-1) != 0
     starts = np.flatnonzero(cones.opens & (changes | (cones.kind > NONNEG))).tolist()
-    return [(cones.kind[a], slice(a, b)) for a, b in zip(starts, [*starts[1:], len(changes)], strict=False)]
+    return [(cones.kind[start], slice(start, stop)) for start, stop in pairwise([*starts, len(changes)])]
 
 
 def _clarabel(Q: Any, c: Array, A: Any, b: Array, cones: Cones, tolerance: float) -> tuple[Any, Any, bool]:
-    def cone(kind: int, rows: slice) -> Any:
-        size = rows.stop - rows.start
-        if kind == POWER:
-            alpha = cones.exponent[rows][:-1].tolist()
-            return clarabel.PowerConeT(alpha[0]) if size == 3 else clarabel.GenPowerConeT(alpha, 1)
-        if kind in (EXP, PSD):
-            return clarabel.ExponentialConeT() if kind == EXP else clarabel.PSDTriangleConeT(int((2 * size) ** 0.5))
-        return (clarabel.ZeroConeT, clarabel.NonnegativeConeT, clarabel.SecondOrderConeT)[kind](size)
-
+    """x, z, and whether the solver thinks the program unbounded."""
     settings = clarabel.DefaultSettings()
     settings.verbose = False
     settings.tol_gap_abs = settings.tol_gap_rel = settings.tol_feas = tolerance
-    settings.iterative_refinement_enable = tolerance < 1e-9
-    if Q.nnz < 1e6:  # Clarabel's supernodal factorisation pays only for a very large dense block
+    settings.tol_infeas_abs = settings.tol_infeas_rel = INFEASIBILITY
+    settings.iterative_refinement_enable = tolerance < NEEDS_REFINEMENT
+    if Q.nnz < SUPERNODAL:
         settings.direct_solve_method = "qdldl"
-    settings.tol_infeas_abs = settings.tol_infeas_rel = 1e-12
-    solver = clarabel.DefaultSolver(Q, c, A, b, [cone(*run) for run in _runs(cones)], settings)
-    answer = solver.solve() if A.nnz + Q.nnz < 200_000 else _interruptibly(solver)
+    its_cones = [_clarabel_cone(kind, cones.exponent[rows]) for kind, rows in _runs(cones)]
+    solver = clarabel.DefaultSolver(Q, c, A, b, its_cones, settings)
+    answer = solver.solve() if A.nnz + Q.nnz < WORTH_A_THREAD else _interruptibly(solver)
     return answer.x, answer.z, "DualInfeasible" in str(answer.status)
+
+
+def _clarabel_cone(kind: int, exponent: Array) -> Any:
+    """The cone with a row for each entry of `exponent`."""
+    size = len(exponent)
+    if kind == ZERO:
+        return clarabel.ZeroConeT(size)
+    if kind == NONNEG:
+        return clarabel.NonnegativeConeT(size)
+    if kind == SOC:
+        return clarabel.SecondOrderConeT(size)
+    if kind == PSD:
+        return clarabel.PSDTriangleConeT(int((2 * size) ** 0.5))
+    if kind == EXP:
+        return clarabel.ExponentialConeT()
+    if size == 3:
+        return clarabel.PowerConeT(float(exponent[0]))
+    return clarabel.GenPowerConeT(exponent[:-1].tolist(), 1)
 
 
 def _interruptibly(solver: Any) -> Any:
@@ -112,23 +133,16 @@ def _through_cvxpy(Q: Any, c: Array, A: Any, b: Array, cones: Cones, solver: str
         raise refusal
     with LOCK, warnings.catch_warnings():
         warnings.simplefilter("ignore")  # about accuracy, which the certificate judges
-        x, z, A = cp.Variable(len(c)), np.zeros(len(b)), A.tocsr()
-        parts: list[tuple[Any, Any]] = []
-        for kind, rows in _runs(cones):
-            s = b[rows] - A[rows] @ x
-            if kind != EXP:
-                parts.append((rows, cp.SOC(s[0], s[1:]) if kind == SOC else -s == 0 if kind == ZERO else s >= 0))
-        if len(at := cones.starts[cones.kind[cones.starts] == EXP]):
-            triples = (b[at + i] - A[at + i] @ x for i in range(3))
-            parts.append((np.concatenate([at, at + 1, at + 2]), cp.ExpCone(*triples)))
+        x, z = cp.Variable(len(c)), np.zeros(len(b))
+        parts = _constraints(x, A.tocsr(), b, cones)
         objective = c @ x + (_quadratic(Q, x, solver) if Q.nnz else 0)
         problem = cp.Problem(cp.Minimize(objective), [constraint for _, constraint in parts])
         try:
-            data, chain, inverse = problem.get_problem_data(solver, solver_opts=TIGHT.get(solver, {}))
+            data, chain, inverse = problem.get_problem_data(solver, solver_opts=OPTIONS.get(solver, {}))
         except cp.SolverError as error:
             raise refusal from error
         try:
-            raw = chain.solve_via_data(problem, data, solver_opts=dict(TIGHT.get(solver, {})))
+            raw = chain.solve_via_data(problem, data, solver_opts=dict(OPTIONS.get(solver, {})))
             problem.unpack_results(raw, chain, inverse)
         except cp.SolverError:
             return 0.0, z, False
@@ -140,14 +154,36 @@ def _through_cvxpy(Q: Any, c: Array, A: Any, b: Array, cones: Cones, solver: str
     return x.value, z, False
 
 
+def _constraints(x: cp.Variable, A: Any, b: Array, cones: Cones) -> list[tuple[Any, Any]]:
+    """b - A x in K as cvxpy constraints, each after the rows of z that its dual fills."""
+    parts: list[tuple[Any, Any]] = []
+    for kind, rows in _runs(cones):
+        if kind == EXP:
+            continue
+        s = b[rows] - A[rows] @ x
+        if kind == ZERO:
+            parts.append((rows, -s == 0))  # this sign gives the dual the sign of z
+        elif kind == NONNEG:
+            parts.append((rows, s >= 0))
+        else:
+            parts.append((rows, cp.SOC(s[0], s[1:])))
+    first = cones.starts[cones.kind[cones.starts] == EXP]
+    if len(first):  # all exponential cones go in one constraint
+        r, s, t = (b[first + i] - A[first + i] @ x for i in range(3))
+        parts.append((np.concatenate([first, first + 1, first + 2]), cp.ExpCone(r, s, t)))
+    return parts
+
+
 def _quadratic(Q: Any, x: cp.Variable, solver: str) -> Any:
+    """x'Qx / 2"""
     if solver != "ECOS":
         return cp.quad_form(x, Q, assume_PSD=True) / 2
     # ECOS needs a factor, and cvxpy's own refuses a Gram matrix that rounding left indefinite.
     used = np.flatnonzero(Q.diagonal())
     block = Q[used][:, used]
-    if block.nnz == len(used):
-        return cp.sum_squares(cp.multiply(np.sqrt(block.diagonal()), x[used])) / 2
     root = np.sqrt(block.diagonal())
+    if block.nnz == len(used):
+        return cp.sum_squares(cp.multiply(root, x[used])) / 2
     values, vectors = np.linalg.eigh(block.toarray() / root / root[:, None])
-    return cp.sum_squares((vectors * np.sqrt(np.maximum(values, 0))).T * root @ x[used]) / 2
+    factor = (vectors * np.sqrt(np.maximum(values, 0))).T * root
+    return cp.sum_squares(factor @ x[used]) / 2

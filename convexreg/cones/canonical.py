@@ -12,6 +12,7 @@ from cvxpy.constraints import Equality
 
 from convexreg.cones.cones import EXP, NONNEG, POWER, PSD, SOC, ZERO, Cones
 from convexreg.cones.program import NOTHING, Block, Entries
+from convexreg.inputs import Array
 
 LOCK = threading.RLock()  # cvxpy keeps global state while it compiles
 
@@ -26,34 +27,49 @@ def canonical(
     """
     with LOCK:
         bounds = [cp.Variable(constraint.shape) for constraint in constraints]
-        opened = [
-            c.expr == h if isinstance(c, Equality) else c.expr <= h for c, h in zip(constraints, bounds, strict=True)
-        ]
+        opened = [_opened(constraint, h) for constraint, h in zip(constraints, bounds, strict=True)]
         if not (objective.variables() or opened):
             return Block(np.zeros(shared), offset=float(objective.value))
         problem = cp.Problem(cp.Minimize(objective), opened)
         data, _, inverse = problem.get_problem_data(cp.CLARABEL, solver_opts={"use_quad_obj": quadratic})
-    first, count = data["param_prob"].var_id_to_col, len(data["c"])
-    place, bound = np.full(count, -1), np.full(count, -1)
-    if variable.id in first:
-        place[first[variable.id] :][: variable.size] = np.arange(variable.size)
-    for h in bounds:
-        bound[first[h.id] :][: h.size] = bound.max() + 1 + np.arange(h.size)
-    own = (place < 0) & (bound < 0)
-    place[own] = shared + np.arange(own.sum())
-    c = np.zeros(shared + own.sum())
-    c[place[place >= 0]] = data["c"][place >= 0]
-    A, Q = _entries(data["A"]), _entries(data["P"]) if "P" in data else NOTHING
-    H, A = A.where(bound[A.col] >= 0), A.where(bound[A.col] < 0)
+    place, bound = _places(data, variable, shared, bounds)
+    is_variable = place >= 0
+    c = np.zeros(max(shared, place.max(initial=-1) + 1))
+    c[place[is_variable]] = data["c"][is_variable]
+    Q = _entries(data["P"]) if "P" in data else NOTHING
+    both = _entries(data["A"])
+    A = both.where(is_variable[both.col])
+    H = both.where(~is_variable[both.col])
     return Block(
-        c,
-        Entries(place[Q.row], place[Q.col], Q.value),
-        Entries(A.row, place[A.col], A.value),
-        np.array(data["b"], dtype=float),
-        _cones(data["dims"]),
-        float(inverse[-1]["offset"]),
-        Entries(H.row, bound[H.col], -H.value),
+        c=c,
+        Q=Entries(place[Q.row], place[Q.col], Q.value),
+        A=Entries(A.row, place[A.col], A.value),
+        b=np.array(data["b"], dtype=float),
+        cones=_cones(data["dims"]),
+        offset=float(inverse[-1]["offset"]),
+        bounds=Entries(H.row, bound[H.col], -H.value),
     )
+
+
+def _opened(constraint: Any, h: cp.Variable) -> Any:
+    return constraint.expr == h if isinstance(constraint, Equality) else constraint.expr <= h
+
+
+def _places(data: Any, variable: cp.Variable, shared: int, bounds: Sequence[cp.Variable]) -> tuple[Array, Array]:
+    """For each of cvxpy's columns, its place among the block's variables and among the bounds; -1 for none."""
+    first_column = data["param_prob"].var_id_to_col
+    place, bound = np.full((2, len(data["c"])), -1)
+    if variable.id in first_column:
+        entries = np.arange(variable.size)
+        place[first_column[variable.id] + entries] = entries
+    earlier = 0
+    for h in bounds:
+        entries = np.arange(h.size)
+        bound[first_column[h.id] + entries] = earlier + entries
+        earlier += h.size
+    auxiliary = (place < 0) & (bound < 0)
+    place[auxiliary] = shared + np.arange(auxiliary.sum())
+    return place, bound
 
 
 def _entries(matrix: Any) -> Entries:
@@ -63,8 +79,12 @@ def _entries(matrix: Any) -> Entries:
 
 
 def _cones(dims: Any) -> Cones:
-    powers = [[a, 1 - a] for a in dims.p3d] + [list(a) for a in getattr(dims, "pnd", [])]
-    sizes = {SOC: dims.soc, PSD: [k * (k + 1) // 2 for k in dims.psd], EXP: [3] * dims.exp}
+    """The cones in the order of cvxpy's rows."""
     parts = [Cones.scalars(ZERO, dims.zero), Cones.scalars(NONNEG, dims.nonneg)]
-    parts += [Cones.of(kind, size) for kind, size in sizes.items() if size]
-    return Cones.product(parts + [Cones.of(POWER, [len(a) + 1], [*a, 0.0]) for a in powers])
+    triangles = [order * (order + 1) // 2 for order in dims.psd]
+    for kind, sizes in ((SOC, dims.soc), (PSD, triangles), (EXP, [3] * dims.exp)):
+        if sizes:
+            parts.append(Cones.of(kind, sizes))
+    powers = [[a, 1 - a] for a in dims.p3d] + list(getattr(dims, "pnd", []))
+    parts += [Cones.of(POWER, [len(exponents) + 1], [*exponents, 0.0]) for exponents in powers]
+    return Cones.product(parts)

@@ -50,7 +50,7 @@ NO_CONES = Cones.scalars(ZERO, 0)
 
 @dataclass(frozen=True, eq=False)
 class Block:
-    """Part of a program. Its first variables are shared (beta, then the level), the rest its own.
+    """Part of a program. Its first variables are shared (beta, then the centred intercept), the rest its own.
 
     Raising bound h by one adds column h of `bounds` to b, so `bounds`'z holds the multipliers.
     """
@@ -87,12 +87,18 @@ class Block:
     def composed(self, M: Any, d: Array) -> Block:
         """The block in x, where its shared variables were  M x + d.  They must not appear in Q."""
         before, after = M.shape
-        shared, own = self.A.where(self.A.col < before), self.A.where(self.A.col >= before)
-        product = (sp.csr_array((shared.value, (shared.row, shared.col)), (len(self.b), before)) @ M).tocoo()
-        A = Entries(*joined([(*product.coords, product.data), own._replace(col=own.col - before + after)]))
-        Q = Entries(self.Q.row - before + after, self.Q.col - before + after, self.Q.value)
-        c, b = np.concatenate([self.c[:before] @ M, self.c[before:]]), self.b - shared.times(d, len(self.b))
-        return replace(self, c=c, Q=Q, A=A, b=b, offset=self.offset + float(self.c[:before] @ d))
+        rows, moved_by = len(self.b), after - before
+        shared = self.A.where(self.A.col < before)
+        own = self.A.where(self.A.col >= before)
+        product = (sp.csr_array((shared.value, (shared.row, shared.col)), (rows, before)) @ M).tocoo()
+        return replace(
+            self,
+            c=np.concatenate([self.c[:before] @ M, self.c[before:]]),
+            Q=Entries(self.Q.row + moved_by, self.Q.col + moved_by, self.Q.value),
+            A=Entries(*joined([(*product.coords, product.data), own._replace(col=own.col + moved_by)])),
+            b=self.b - shared.times(d, rows),
+            offset=self.offset + float(self.c[:before] @ d),
+        )
 
     def at_most(self, bound: float) -> Block:
         """No objective, and one last row that holds the block's linear objective to `bound`."""
@@ -120,6 +126,7 @@ class Block:
         return replace(block, c=0 * block.c, cones=replace(block.cones, kind=kind))
 
     def _with_same_curvature(self, x: Array) -> Block:
+        """The block with Q x held at its present value by equations, in place of its quadratic term."""
         curved, rows = np.unique(self.Q.row, return_inverse=True)
         A = Entries(*joined([self.A, (len(self.b) + rows, self.Q.col, self.Q.value)]))
         b = np.concatenate([self.b, self.Q.times(x, len(x))[curved]])
@@ -132,16 +139,20 @@ class Block:
         A cone with a multiplier can only move along that ray, and stating so spares the solver a
         constraint that it could meet only to the square root of its precision.
         """
-        rows = np.flatnonzero(held & (self.cones.kind > NONNEG))
-        apex = self.cones.shared(np.abs(s))[rows] == 0
-        rows, zeros = rows[~apex & (self.cones.kind[rows] != PSD)], rows[apex]
-        count = int(self.cones.opens[rows].sum())
-        length = len(self.c) + np.cumsum(self.cones.opens[rows]) - 1
-        signs = (len(self.b) + np.arange(count), len(self.c) + np.arange(count), -np.ones(count))
-        A = Entries(*joined([self.A, (rows, length, s[rows]), signs]))
+        curved = np.flatnonzero(held & (self.cones.kind > NONNEG))
+        is_zero = self.cones.shared(np.abs(s))[curved] == 0
+        at_apex = curved[is_zero]
+        on_ray = curved[~is_zero & (self.cones.kind[curved] != PSD)]  # a semidefinite face is more than a ray
+
+        # Each ray gets a new variable, length >= 0, and its cone becomes  b - A x = length s.
+        count = int(self.cones.opens[on_ray].sum())
+        lengths = len(self.c) + np.arange(count)
+        along_ray = (on_ray, lengths[np.cumsum(self.cones.opens[on_ray]) - 1], s[on_ray])
+        nonnegative = (len(self.b) + np.arange(count), lengths, -np.ones(count))
+        A = Entries(*joined([self.A, along_ray, nonnegative]))
         kind, opens = self.cones.kind.copy(), self.cones.opens.copy()
-        kind[rows] = kind[zeros] = ZERO
-        opens[rows] = opens[zeros] = True
+        kind[on_ray] = kind[at_apex] = ZERO
+        opens[on_ray] = opens[at_apex] = True
         cones = Cones.product([Cones(kind, opens, self.cones.exponent), Cones.scalars(NONNEG, count)])
         more = np.zeros(count)
         return replace(self, c=np.append(self.c, more), A=A.where(A.value != 0), b=np.append(self.b, more), cones=cones)
@@ -149,17 +160,21 @@ class Block:
 
 def stack(blocks: Sequence[Block], shared: int) -> Block:
     """The sum of the objectives, under all the constraints."""
-    Q, A, bounds, rows, columns = [], [], [], 0, 0
+    Q, A, bounds = [], [], []
+    rows = columns = 0
     for block in blocks:
         place = np.arange(len(block.c))
         place[shared:] += columns
         Q.append((place[block.Q.row], place[block.Q.col], block.Q.value))
         A.append((block.A.row + rows, place[block.A.col], block.A.value))
         bounds.append((block.bounds.row + rows, block.bounds.col, block.bounds.value))
-        rows, columns = rows + len(block.b), columns + len(block.c) - shared
-    c = np.concatenate([np.sum([b.c[:shared] for b in blocks], axis=0), *(b.c[shared:] for b in blocks)])
-    b, cones = np.concatenate([b.b for b in blocks]), Cones.product([b.cones for b in blocks])
-    offset = sum(b.offset for b in blocks)
+        rows += len(block.b)
+        columns += len(block.c) - shared
+    shared_cost = np.sum([block.c[:shared] for block in blocks], axis=0)
+    c = np.concatenate([shared_cost, *(block.c[shared:] for block in blocks)])
+    b = np.concatenate([block.b for block in blocks])
+    cones = Cones.product([block.cones for block in blocks])
+    offset = sum(block.offset for block in blocks)
     return Block(c, Entries(*joined(Q)), Entries(*joined(A)), b, cones, offset, Entries(*joined(bounds)))
 
 
@@ -167,32 +182,43 @@ def variable_sizes(block: Block, shared: Array) -> Array:
     """A size for every variable, from the sizes of the shared ones.
 
     cvxpy's auxiliary variables bound expressions in other variables, so each takes the size of
-    the rows that introduce it. Rows with a bound gather many variables, and speak last.
+    the rows that introduce it: size_j = max_i (the known terms of row i) / |A_ij|.
     """
+    A, cones, rows = block.A, block.cones, len(block.b)
     size = np.zeros(len(block.c))
     size[: len(shared)] = shared
-    A, rows = block.A, len(block.b)
-    late = np.zeros(rows, dtype=bool)
-    late[block.bounds.row] = True
-    forced = np.where(block.cones.kind == NONNEG, np.maximum(-block.b, 0), np.abs(block.b))
-    # The cone (1 + t, 1 - t, 2a) of a balanced square says that its variables are about 1.
-    cap, heads = (np.full(len(size), np.inf), block.cones.starts[block.cones.kind[block.cones.starts] == SOC])
-    if len(heads := heads[(block.b[heads] != 0) & (block.b[heads] == np.abs(block.b[heads + 1]))]):
-        limit = np.full(rows, np.inf)
-        limit[heads] = 4 * block.b[heads]
-        np.minimum.at(cap, A.col, block.cones.shared(limit, np.minimum)[A.row] / np.abs(A.value))
+    has_bound = np.zeros(rows, dtype=bool)
+    has_bound[block.bounds.row] = True
+    # An inequality that holds at x = 0 forces no size on its variables.
+    constants = cones.shared(np.where(cones.kind == NONNEG, np.maximum(-block.b, 0), np.abs(block.b)))
+    limit = _size_limits(block)
     while not size.all():
-        known = block.cones.shared(A.terms(size, rows))
+        known = cones.shared(A.terms(size, rows))
+        row_size = np.maximum(known, constants)
         unknown = size[A.col] == 0
-        row_size = np.maximum(known, block.cones.shared(forced))
-        for ready in (known * ~late, known, row_size):
-            if (use := unknown & (ready[A.row] > 0)).any():
-                found = np.minimum(row_size[A.row[use]] / np.abs(A.value[use]), cap[A.col[use]])
-                np.maximum.at(size, A.col[use], found)
+        # Rows with a bound gather many variables, so they are asked later, and bare constants last.
+        for evidence in (known * ~has_bound, known, row_size):
+            use = unknown & (evidence[A.row] > 0)
+            if use.any():
+                found = row_size[A.row[use]] / np.abs(A.value[use])
+                np.maximum.at(size, A.col[use], np.minimum(found, limit[A.col[use]]))
                 break
         else:
             size[size == 0] = shared.max()
     return size
+
+
+def _size_limits(block: Block) -> Array:
+    """The cone (1 + t, 1 - t, 2a) of a balanced square says that its variables are about 1."""
+    A, b, cones = block.A, block.b, block.cones
+    limit = np.full(len(block.c), np.inf)
+    heads = cones.starts[cones.kind[cones.starts] == SOC]
+    squares = heads[(b[heads] != 0) & (b[heads] == np.abs(b[heads + 1]))]
+    if len(squares):
+        row_limit = np.full(len(b), np.inf)
+        row_limit[squares] = 4 * b[squares]
+        np.minimum.at(limit, A.col, cones.shared(row_limit, np.minimum)[A.row] / np.abs(A.value))
+    return limit
 
 
 class Point(NamedTuple):
@@ -243,50 +269,61 @@ class Program:
     def unforced(block: Block, shared: Array) -> Program:
         """For a block with no loss in it, whose own objective must set the scale."""
         program = Program.of(block, shared, np.zeros(len(shared)))
-        energy = np.max((np.abs(block.c) + block.Q.terms(program.size, len(block.c))) * program.size)
-        return replace(program, force=(energy or 1.0) / shared)
+        gradient = np.abs(block.c) + block.Q.terms(program.size, len(block.c))
+        objective = np.max(gradient * program.size) or 1.0
+        return replace(program, force=objective / shared)
 
     @cached_property
-    def least_force(self) -> Array:
-        """An error this large in a variable's stationarity is as bad as the whole gradient of
-        the most delicate coefficient."""
-        energy = self.force * self.size[: len(self.force)]
-        least_force = (energy[energy > 0].min() if energy.any() else 1.0) / self.size
-        least_force[: len(self.force)] = np.maximum(least_force[: len(self.force)], self.force)
-        return least_force
+    def least_gradient(self) -> Array:
+        """For each variable, the error in stationarity that costs as much as a shared one's whole gradient."""
+        shared = len(self.force)
+        costs = self.force * self.size[:shared]
+        least_cost = costs[costs > 0].min() if costs.any() else 1.0
+        gradient = least_cost / self.size
+        gradient[:shared] = np.maximum(gradient[:shared], self.force)
+        return gradient
 
     def fixing(self, values: Array) -> Program:
         """The program with its first variables replaced by constants."""
         block, free = self.block, np.arange(len(self.size)) >= len(values)
         x = np.append(values, np.zeros(free.sum()))
-        Q, A = (block.Q.where(free[block.Q.row] & free[block.Q.col]), block.A.where(free[block.A.col]))
+        Q = block.Q.where(free[block.Q.row] & free[block.Q.col])
+        A = block.A.where(free[block.A.col])
         return replace(self, block=replace(block, c=block.gradient(x) * free, Q=Q, A=A, b=block.slack(x)))
 
     def within(self, leader: Array, factor: Array) -> Program:
         """The program after the substitution x_j = factor_j x[leader_j] in its first variables."""
-        block, place, weight = self.block, np.arange(len(self.size)), np.ones(len(self.size))
-        place[: len(leader)], weight[: len(factor)] = leader, factor
-        Q, A = block.Q.scaled(weight, weight), block.A.scaled(np.ones(len(block.b)), weight)
-        Q, A = Entries(place[Q.row], place[Q.col], Q.value), A._replace(col=place[A.col])
+        block = self.block
+        place, weight = np.arange(len(self.size)), np.ones(len(self.size))
+        place[: len(leader)] = leader
+        weight[: len(factor)] = factor
+        Q = Entries(place[block.Q.row], place[block.Q.col], block.Q.scaled(weight, weight).value)
+        A = Entries(block.A.row, place[block.A.col], block.A.value * weight[block.A.col])
         c = np.bincount(place, weight * block.c, len(place))
         return replace(self, block=replace(block, c=c, Q=Q.where(Q.value != 0), A=A.where(A.value != 0)))
 
     def scales(self, x: Array, z: Array, weakest: float = 1.0) -> Scales:
         """With `weakest` below 1, auxiliary variables are held to more than the loss can feel."""
-        block, size = self.block, np.maximum(self.size, np.abs(x))
-        column = block.Q.terms(x, len(x)) + np.abs(block.c) + block.A.T.terms(block.cones.shared(np.abs(z)), len(x))
-        column += self.least_force * np.where(np.arange(len(x)) < len(self.force), 1.0, weakest)
-        row = np.maximum(self.row_size, block.cones.shared(block.A.terms(x, len(z))))
-        # z_i is large once it shows in some column's stationarity.
+        block, A, cones = self.block, self.block.A, self.block.cones
+        z_size = cones.shared(np.abs(z))
+        column = block.Q.terms(x, len(x)) + np.abs(block.c) + A.T.terms(z_size, len(x))
+        is_shared = np.arange(len(x)) < len(self.force)
+        column += self.least_gradient * np.where(is_shared, 1.0, weakest)
+        row = np.maximum(self.row_size, cones.shared(A.terms(x, len(z))))
+        # z_i is large once it shows in some column's stationarity or, for a row with no variable, in the cost.
         influence = np.zeros(len(z))
-        np.maximum.at(influence, block.A.row, np.abs(block.A.value) / column[block.A.col])
-        influence = block.cones.shared(influence)
-        idle = np.maximum(block.cones.shared(np.abs(z)), self.least_force[0] * self.size[0] / row)
-        return Scales(size, column, row, np.divide(1, influence, out=idle, where=influence > 0))
+        np.maximum.at(influence, A.row, np.abs(A.value) / column[A.col])
+        influence = cones.shared(influence)
+        z_scale = np.maximum(z_size, self.least_gradient[0] * self.size[0] / row)
+        np.divide(1, influence, out=z_scale, where=influence > 0)
+        return Scales(np.maximum(self.size, np.abs(x)), column, row, z_scale)
 
     def residuals(self, x: Array, z: Array, scales: Scales) -> Residuals:
         block = self.block
         stationarity = (block.gradient(x) + block.A.T.times(z, len(x))) / scales.column
-        s, z = block.slack(x) / scales.row, z / scales.z
+        s = block.slack(x) / scales.row
+        z = z / scales.z
         projection = block.cones.project(z - s)
-        return Residuals(stationarity, np.where(projection.diagonal == 1, s, z - projection.z), projection)
+        # Where the projection is the identity, z - (z - s) would lose the digits of a small s.
+        cone = np.where(projection.diagonal == 1, s, z - projection.z)
+        return Residuals(stationarity, cone, projection)
