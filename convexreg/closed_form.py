@@ -5,12 +5,13 @@
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
-Array = NDArray[Any]
+from convexreg import inputs
+from convexreg.inputs import Array
 
 
 class Knots(NamedTuple):
@@ -23,15 +24,19 @@ class Knots(NamedTuple):
 
 def ols(X: ArrayLike, y: ArrayLike) -> Array:
     """(X'X)^-1 X'y, or the shortest solution where X'X is singular."""
+    inputs.require_same_row_order(X=X, y=y)
     X, y = _finite(X, "X"), _finite(y, "y")
     norms = np.linalg.norm(X, axis=0)
     norms[norms == 0] = 1
     coef, _, rank, _ = np.linalg.lstsq(X / norms, y, rcond=None)
-    return coef / norms if rank == X.shape[1] else np.linalg.lstsq(X, y, rcond=None)[0]
+    if rank == X.shape[1]:
+        return coef / norms
+    return np.linalg.lstsq(X, y, rcond=None)[0]  # "shortest" is meant in the caller's units
 
 
 def ridge(X: ArrayLike, y: ArrayLike, lam: float) -> Array:
     """(X'X + lam I)^-1 X'y, as least squares on X stacked over sqrt(lam) I."""
+    inputs.require_same_row_order(X=X, y=y)
     X, y = _finite(X, "X"), _finite(y, "y")
     n, p = X.shape
     root = np.sqrt(_bound(lam, "lam"))
@@ -52,7 +57,8 @@ def orthonormal_gamma(b0: ArrayLike, t: float) -> float:
     The active set holds the k largest |b0_j|, for the k that makes this value greatest.
     """
     sizes = np.sort(np.abs(_finite(b0, "b0")))[::-1]
-    return float(np.max((np.cumsum(sizes) - _bound(t, "t")) / np.arange(1, len(sizes) + 1), initial=0))
+    gammas = (np.cumsum(sizes) - _bound(t, "t")) / np.arange(1, len(sizes) + 1)
+    return float(gammas.max(initial=0))
 
 
 def orthonormal_lasso(b0: ArrayLike, t: float) -> Array:
@@ -94,7 +100,7 @@ def two_variable_lasso(b0: ArrayLike, t: float) -> Array:
 
 
 def _finite(value: ArrayLike, label: str) -> Array:
-    array = np.array(value, dtype=float)
+    array = inputs.floats(value, label)
     if not np.isfinite(array).all():
         raise ValueError(f"{label} holds NaN or infinity.")
     return array

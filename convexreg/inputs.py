@@ -15,6 +15,11 @@ from convexreg.errors import InputError, TooLargeError
 
 Array: TypeAlias = NDArray[Any]
 EPS = 2.0**-52
+SHUFFLES = ("diskshuffle", "shuffle-transfer", "hash-join")  # Dask's names for them, alone and on a cluster
+
+SMALL_BYTES = 2**24  # below this, reading the process's size would cost a noticeable share of the work
+LARGE_BYTES = 2**29  # any machine can spare this much, so only larger sizes are compared with the free memory
+RESERVED_BYTES = 2**27  # for BLAS, which aborts the process if it cannot map its buffers
 
 
 def frozen(array: Array) -> Array:
@@ -23,31 +28,44 @@ def frozen(array: Array) -> Array:
 
 
 def column_names(X: Any) -> tuple[str, ...] | None:
-    return tuple(str(name) for name in X.columns) if hasattr(X, "columns") else None
+    """The names of a frame's columns, or the labels of the first of a list of labelled rows."""
+    if hasattr(X, "columns"):
+        return tuple(str(name) for name in X.columns)
+    if isinstance(X, list | tuple) and X and is_labelled(X[0]):
+        return labels_of(X[0])
+    return None
 
 
 def is_dask(value: Any) -> bool:
     return type(value).__module__.startswith("dask.")
 
 
+def is_lazy_polars(value: Any) -> bool:
+    return type(value).__module__.startswith("polars.") and hasattr(value, "collect")
+
+
 def computed(value: Any) -> Any:
-    """A Dask collection as the array or frame that it stands for, masks and labels included."""
-    return value.compute() if is_dask(value) else value
+    """A Dask collection or a lazy polars frame as the array or frame that it stands for."""
+    if is_dask(value):
+        return value.compute()
+    if is_lazy_polars(value):
+        return value.collect()
+    return value
 
 
 def place(index: Any, names: tuple[str, ...] | None = None) -> str:
     """Where an entry stands, counting from 0."""
     if len(index) != 2:
         return f"index {', '.join(str(i) for i in index) or 0}"
-    return f"row {index[0]}, column {repr(names[index[1]]) if names else index[1]}"
+    row, column = index
+    return f"row {row}, column {repr(names[column]) if names else column}"
 
 
 def floats(value: Any, label: str) -> Array:
     """A private copy of `value` as doubles."""
     if type(value) is not np.ndarray:
         value = computed(value)
-        require_unmasked(value, label)
-        require_no_categories(value, label)
+        require_convertible(value, label)
     try:
         array = np.asarray(value)
     except ValueError as error:
@@ -64,6 +82,18 @@ def floats(value: Any, label: str) -> Array:
     return array.astype(float)
 
 
+def require_convertible(value: Any, label: str) -> None:
+    """Refuse what np.asarray would drop in silence: masks, categories, and labels that differ by row."""
+    require_unmasked(value, label)
+    require_no_categories(value, label)
+    if not isinstance(value, list | tuple) or set(map(type, value)) <= {float, int, list, np.ndarray}:
+        return
+    for i, row in enumerate(value):
+        require_unmasked(row, f"Row {i} of {label}")
+    if len({labels_of(row) for row in value if is_labelled(row)}) > 1:
+        raise InputError(f"The rows of {label} differ in their labels or in their order. Make a data frame of them.")
+
+
 def require_unmasked(value: Any, label: str) -> None:
     if np.ma.is_masked(value):
         raise InputError(f"{label} has a masked value at {place(np.argwhere(value.mask)[0])}.")
@@ -71,23 +101,59 @@ def require_unmasked(value: Any, label: str) -> None:
 
 def require_no_categories(value: Any, label: str) -> None:
     """Categories that are coded 1, 2, 3 would otherwise pass for measurements."""
-    frame = hasattr(value, "dtypes") and len(value.shape) == 2
-    columns = zip(value.columns, value.dtypes, strict=True) if frame else [(None, getattr(value, "dtype", None))]
-    for name, dtype in columns:
+    is_frame = hasattr(value, "dtypes") and len(value.shape) == 2
+    dtypes = value.dtypes if is_frame else [getattr(value, "dtype", None)]
+    for j, dtype in enumerate(dtypes):
         if getattr(dtype, "name", "") == "category":
-            what = f"{label}'s column {name!r}" if frame else label
+            what = f"{label}'s column {list(value.columns)[j]!r}" if is_frame else label
             raise InputError(
                 f"{what} is categorical. Code it with pandas.get_dummies or, if its values are "
                 "measurements, convert it with astype(float)."
             )
 
 
+def shuffles(collection: Any) -> set[str]:
+    """The steps of a Dask graph that leave the order of the rows to chance."""
+    if hasattr(collection, "optimize"):  # a frame names its shuffles only once it is optimised
+        collection = collection.optimize()
+    names = {str(key[0] if isinstance(key, tuple) else key) for key in collection.dask}
+    return {name for name in names if name.startswith(SHUFFLES)}
+
+
 def require_same_row_order(**given: Any) -> None:
-    """Rows are matched by position, so labels in two different orders are a mistake."""
-    labelled = [(name, value.index) for name, value in given.items() if hasattr(value, "iloc")]
-    for (first, ours), (second, theirs) in itertools.combinations(labelled, 2):
-        if not ours.equals(theirs) and set(ours) == set(theirs):
-            raise InputError(f"{first} and {second} have the same row labels in a different order.")
+    """Rows are matched by position, so row labels or lazy steps that may say otherwise are refused."""
+    indexes = {}
+    for label, value in given.items():
+        if type(value) is np.ndarray or value is None:
+            continue
+        _require_fixed_order(value, label)
+        if hasattr(value, "loc") and hasattr(value, "index"):
+            indexes[label] = computed(value.index)
+    for first, second in itertools.combinations(indexes, 2):
+        _require_same_places(indexes[first], indexes[second], f"{first} and {second}")
+
+
+def _require_fixed_order(value: Any, label: str) -> None:
+    if is_lazy_polars(value):
+        raise InputError(f"{label} is a LazyFrame, whose rows have no fixed order. Call collect() first.")
+    if is_dask(value) and shuffles(value):
+        raise InputError(
+            f"After a merge, a sort or a shuffle, Dask may give the rows of {label} and of the other arguments in "
+            "different orders. Call compute() on one frame that holds them all, and pass its columns."
+        )
+
+
+def _require_same_places(ours: Any, theirs: Any, what: str) -> None:
+    """A row label that is in both indexes must stand at the same position in each."""
+    if len(ours) != len(theirs) or ours.equals(theirs):  # the caller has a better message for unequal lengths
+        return
+    shared = set(ours) & set(theirs)
+    for position, pair in enumerate(zip(ours, theirs, strict=True)):
+        if len(set(pair)) == 2 and shared.intersection(pair):
+            raise InputError(
+                f"{what} have row labels in common, in a different order: row {position} is labelled "
+                f"{pair[0]!r} and {pair[1]!r}. Align them or, to match them by position, pass to_numpy()."
+            )
 
 
 def require_finite(array: Any, label: str, names: tuple[str, ...] | None = None) -> None:
@@ -120,28 +186,56 @@ def vector(value: Any, label: str, size: int | None = None, of: str = "columns")
 
 def is_labelled(value: Any) -> bool:
     """Whether this is a dict, a Series or a frame."""
-    return hasattr(value, "items")
+    is_polars_frame = hasattr(value, "iter_columns")
+    return is_polars_frame or (hasattr(value, "items") and not sp.issparse(value))
+
+
+def labels_of(value: Any) -> tuple[str, ...]:
+    """The labels of a dict, a Series, or a frame of one row or one column, as text."""
+    keys, _ = _entries(value, "a row")
+    return tuple(map(str, keys))
+
+
+def _entries(value: Any, label: str) -> tuple[list[Any], list[Any]]:
+    """(keys, values) of a dict, a Series, or a frame of one row or one column."""
+    if getattr(value, "ndim", None) == 2 or hasattr(value, "iter_columns"):
+        rows, columns = value.shape
+        if columns == 1:
+            return list(getattr(value, "index", range(rows))), list(np.asarray(value)[:, 0])
+        if rows == 1:
+            return list(value.columns), list(np.asarray(value)[0])
+        raise InputError(f"A frame given as {label} must have one row or one column, not the shape {value.shape}.")
+    items = list(value.items())
+    return [key for key, _ in items], [entry for _, entry in items]
+
+
+def is_missing(label: Any) -> bool:
+    """Whether a label is None, NaN, NaT or pandas.NA."""
+    try:
+        return label is None or bool(label != label)
+    except TypeError:  # pandas.NA is neither true nor false
+        return True
 
 
 def by_name(value: Any, names: tuple[str, ...] | None, label: str, of: str = "the columns of X") -> Any:
-    """A Series or a dict with one entry a name, in the order of `names`; anything else as it is.
+    """The entries of a dict, a Series or a frame, in the order of `names`; anything else as it is.
 
     The numbers 0, 1, ... label positions. Other labels go by position only if there are no `names`.
     """
-    if hasattr(value, "columns") and np.shape(value)[1:] == (1,) and hasattr(value, "iloc"):
-        value = value.iloc[:, 0]
-    if not is_labelled(value) or np.ndim(value) > 1:
+    if not is_labelled(value):
         return value
-    keys, values = [key for key, _ in value.items()], [entry for _, entry in value.items()]
+    keys, values = _entries(computed(value), label)
     texts = [str(key) for key in keys]
     if texts == list(names or ()):
         return values
+    entries = dict(zip(texts, values, strict=True))
     positions = [str(j) for j in range(len(keys))]
-    for order in (names or [f"x{j}" for j in positions], positions):
-        if sorted(texts) == sorted(order) and len(set(texts)) == len(texts):
-            entries = dict(zip(texts, values, strict=True))
+    default_names = [f"x{j}" for j in positions]
+    for order in (names or default_names, positions):
+        if len(entries) == len(texts) and sorted(texts) == sorted(order):
             return [entries[name] for name in order]
-    if names is None or (set(texts).isdisjoint(names) and keys == list(range(1, len(keys) + 1))):  # as R counts
+    counts_from_one = keys == list(range(1, len(keys) + 1))  # as R does
+    if names is None or (counts_from_one and set(texts).isdisjoint(names)):
         return values
     odd = min(set(texts) ^ set(names), default=None)
     fault = "some are repeated" if odd is None else f"{odd!r} is in only one of them"
@@ -167,6 +261,7 @@ def matrix(value: Any, label: str = "X") -> Any:
     if sp.issparse(value):
         if value.dtype.kind == "c":
             raise InputError(f"{label} has complex values.")
+        require_memory(16 * value.nnz + 8 * value.shape[-1], f"A copy of {label}")
         array = sp.csc_array(value, dtype=float, copy=True)
         array.sum_duplicates()
         return array
@@ -185,11 +280,15 @@ def scalar(value: Any, label: str, low: float = 0.0, high: float = math.inf) -> 
     result = float(value)
     if math.isnan(result):
         raise InputError(f"{label} must be a number, not NaN.")
-    if not low <= result <= high:
-        bounds = f"be between {low:g} and {high:g}" if high < math.inf else f"be at least {low:g}"
-        rule = "not be negative" if (low, high) == (0, math.inf) else bounds
-        raise InputError(f"{label} must {rule}; it is {result:g}.")
-    return result
+    if low <= result <= high:
+        return result
+    if high < math.inf:
+        rule = f"be between {low:g} and {high:g}"
+    elif low == 0:
+        rule = "not be negative"
+    else:
+        rule = f"be at least {low:g}"
+    raise InputError(f"{label} must {rule}; it is {result:g}.")
 
 
 def one_of(**given: Any) -> tuple[str, Any]:
@@ -202,11 +301,29 @@ def one_of(**given: Any) -> tuple[str, Any]:
 
 
 def require_memory(size: float, what: str) -> None:
-    """Refuse at once what would otherwise end in swapping or a killed process."""
-    if size < 2**29:
+    """Refuse at once what would otherwise end in swapping, a MemoryError or a killed process."""
+    if size < SMALL_BYTES:
+        return
+    needs = f"{what} needs about {size / 1e9:,.2f} GB of memory"
+    if size > (left := _address_space_left()):
+        raise TooLargeError(f"{needs}; the limit on this process's address space (ulimit -v) leaves {left / 1e9:.2f}.")
+    if size < LARGE_BYTES:
         return
     import psutil
 
-    free = psutil.virtual_memory().available
-    if size > free:
-        raise TooLargeError(f"{what} needs about {size / 1e9:,.1f} GB of memory; {free / 1e9:.1f} GB is free.")
+    if size > (free := psutil.virtual_memory().available):
+        raise TooLargeError(f"{needs}; {free / 1e9:.2f} GB is free.")
+
+
+def _address_space_left() -> float:
+    """RLIMIT_AS less what the process already maps, in bytes; infinity where there is no such limit."""
+    try:
+        from resource import RLIM_INFINITY, RLIMIT_AS, getrlimit
+    except ImportError:  # as on Windows
+        return math.inf
+    limit, _ = getrlimit(RLIMIT_AS)
+    if limit == RLIM_INFINITY:
+        return math.inf
+    import psutil
+
+    return max(limit - psutil.Process().memory_info().vms - RESERVED_BYTES, 0)

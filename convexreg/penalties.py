@@ -37,6 +37,7 @@ __all__ = [
     "weighted_l1",
     "weighted_l2_squared",
 ]
+GROUPS_RULE = "groups must be one label a column, with none missing, or lists of column numbers."
 
 
 @pure
@@ -99,8 +100,10 @@ def _share(l1_ratio: Any) -> Fraction:
 
 
 def _mix(r: Fraction, first: Penalty, second: Penalty, beta: Any) -> Any:
-    if r in (0, 1):
-        return first(beta) if r else second(beta)
+    if r == 1:
+        return first(beta)
+    if r == 0:
+        return second(beta)
     return Ratio(r) * first(beta) + Ratio(1 - r) * second(beta)
 
 
@@ -118,24 +121,29 @@ def group(groups: Any, weights: Any = None) -> Penalty:
     """sum_g v_g |beta_g|_2, with v_g = sqrt(size of g) by default.
 
     `groups` is one label a column (weights follow the sorted labels), or lists of column
-    numbers, which may overlap.
+    numbers, which may overlap (labelled weights then go by the lists' numbers, from 0).
     """
     if inputs.is_labelled(groups):
         return ByName(partial(group, weights=deepcopy(weights)), (deepcopy(groups),))
-    if not isinstance(groups, Iterable) or any(g is None or (np.ndim(g) == 0 and g != g) for g in groups):
-        raise InputError("groups must be one label a column, with none missing, or lists of column numbers.")
-    labelled = all(np.ndim(g) == 0 for g in groups)
-    if labelled:
+    if not isinstance(groups, Iterable):
+        raise InputError(GROUPS_RULE)
+    groups = list(groups)
+    scalars = [entry for entry in groups if np.ndim(entry) == 0]
+    if any(map(inputs.is_missing, scalars)):
+        raise InputError(GROUPS_RULE)
+    if len(scalars) == len(groups):
         labels, codes = np.unique(np.asarray(groups), return_inverse=True)
-        weights = inputs.by_name(weights, tuple(map(str, labels)), "group_weights", "the groups")
-        members = np.split(np.argsort(codes, kind="stable"), np.cumsum(np.bincount(codes))[:-1])
+        ends = np.cumsum(np.bincount(codes))
+        members = np.split(np.argsort(codes, kind="stable"), ends[:-1])
     else:
-        members = [np.array(g) for g in groups]
+        labels, codes = np.arange(len(groups)), None
+        members = [np.array(entry) for entry in groups]
     if any(m.dtype.kind not in "iu" or m.ndim != 1 or not len(m) for m in members):
-        raise InputError("groups must be one label a column, or lists of column numbers.")
-    v = np.sqrt([len(m) for m in members])
-    v = v if weights is None else inputs.weights(weights, "group_weights", len(v), "groups")
-    return Group(members, v, codes if labelled else None)
+        raise InputError(GROUPS_RULE)
+    if weights is None:
+        return Group(members, np.sqrt([len(m) for m in members]), codes)
+    weights = inputs.by_name(weights, tuple(map(str, labels)), "group_weights", "the groups")
+    return Group(members, inputs.weights(weights, "group_weights", len(members), "groups"), codes)
 
 
 @dataclass(frozen=True, eq=False)
@@ -148,7 +156,8 @@ class Group:
         short = self.labels is not None and len(self.labels) != beta.size
         if short or any(m.min() < 0 or m.max() >= beta.size for m in self.members):
             raise InputError(f"groups does not match the {beta.size} columns of X.")
-        sizes, terms = np.array([len(m) for m in self.members]), []
+        sizes = np.array([len(m) for m in self.members])
+        terms = []
         for size in np.unique(sizes):  # one atom for all groups of a size compiles far sooner
             same = np.flatnonzero(sizes == size)
             columns = np.concatenate([self.members[g] for g in same])
@@ -181,13 +190,25 @@ def fused(l1_ratio: float = 0.0) -> Penalty:
 
 
 def generalized(D: Any) -> Penalty:
-    """|D beta|_1"""
-    if (names := inputs.column_names(D)) and len(set(names)) == len(names):
-        columns = dict(zip(D.columns, inputs.matrix(D, "D").T, strict=True))
-        return ByName(_of_columns, (columns,))
-    D = inputs.matrix(D if sp.issparse(D) else np.atleast_2d(D), "D")
+    """|D beta|_1. The columns of a frame, and the labels of a Series or a dict, are matched to X's by name."""
+    D = inputs.computed(D)
+    if hasattr(D, "columns"):
+        if len(set(D.columns)) == len(D.columns):
+            columns = dict(zip(D.columns, inputs.matrix(D, "D").T, strict=True))
+            return ByName(_of_columns, (columns,))
+        if hasattr(D, "iterrows"):  # no dict can hold repeated names
+            D = [row for _, row in D.iterrows()]
+    if inputs.is_labelled(D):
+        D = [D]
+    if isinstance(D, list | tuple) and any(map(inputs.is_labelled, D)):
+        return ByName(_of_rows, tuple(deepcopy(D)))
+    D = inputs.matrix(D if sp.issparse(D) else np.atleast_2d(inputs.floats(D, "D")), "D")
     inputs.require_finite(D, "D")
     return partial(_generalized, D)
+
+
+def _of_rows(*rows: Any) -> Penalty:
+    return generalized(rows)
 
 
 def _of_columns(columns: list[Array]) -> Penalty:

@@ -1,5 +1,8 @@
 """Bad input, data frames, sparse and Dask arrays."""
 
+import subprocess
+import sys
+
 import dask.array as da
 import numpy as np
 import pandas as pd
@@ -48,11 +51,47 @@ def spoiled(array, at, value):
         (lambda: cr.ols(X, y).solve(lam=1), "no penalty"),
         (lambda: cr.ols(X, y).solve().predict(X[:, :2]), "2 columns"),
         (lambda: cr.lasso(np.broadcast_to(1.0, (10**7, 10**6)), y), "GB"),
+        (lambda: cr.sqrt_lasso(X, y, loss=cr.losses.squared), "its own loss"),
+        (lambda: cr.group_sqrt_lasso(X, y, [0, 0, 1], loss=cr.losses.squared), "its own loss"),
+        (lambda: cr.group_lasso(X, y, ["g", pd.NA, "h"]), "none missing"),
+        (lambda: cr.generalized_lasso(X, y, [[1, 2, 3], [1]]), "rectangular"),
     ],
 )
 def test_bad_input_is_named(make, words):
     with pytest.raises(cr.InputError, match=words):
         make()
+
+
+UNDER_A_LIMIT = """
+import resource
+import numpy as np, psutil
+import convexreg as cr
+
+limit = psutil.Process().memory_info().vms + 450 * 2**20
+resource.setrlimit(resource.RLIMIT_AS, (limit, resource.getrlimit(resource.RLIMIT_AS)[1]))
+# A MiB is 128 rows. The first X cannot be copied; the second can, but cannot then be centred.
+for mebibytes in (500, 250, 20):
+    n = 128 * mebibytes
+    try:
+        print(cr.lasso(np.broadcast_to(1.0, (n, 1024)), np.arange(n)))
+    except cr.TooLargeError as error:
+        print("refused:", error)
+"""
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux enforces RLIMIT_AS")
+def test_an_address_space_limit_is_respected():
+    done = subprocess.run([sys.executable, "-c", UNDER_A_LIMIT], capture_output=True, text=True, timeout=120)
+    assert done.returncode == 0, done.stderr
+    copy, centring, small = done.stdout.splitlines()
+    assert "address space" in copy and centring.startswith("refused") and small.startswith("<Model")
+
+
+def test_memory_is_checked_without_the_resource_module(monkeypatch):
+    monkeypatch.setitem(sys.modules, "resource", None)
+    cr.inputs.require_memory(2**26, "A small array")
+    with pytest.raises(cr.TooLargeError):
+        cr.inputs.require_memory(2**60, "A huge array")
 
 
 def test_the_callers_arrays_and_the_model_are_separate():

@@ -134,3 +134,113 @@ def test_rows_in_another_order_are_refused():
     ):
         with pytest.raises(cr.InputError, match="different order"):
             call()
+
+
+@pytest.mark.parametrize("stir", ["merge", "sort", "shuffle"])
+def test_shuffled_dask_rows_beside_rows_in_memory_are_refused(stir):
+    frame, A = STIRS[stir](dd.from_pandas(FRAME, npartitions=5)), X.to_numpy()
+    for call in (
+        lambda: cr.ols(A, frame.y),
+        lambda: cr.ols(A, frame.y.to_dask_array(lengths=True)),
+        lambda: cr.ols(A, y, weights=frame.w),
+        lambda: cr.closed_form.ols(A, frame.y),
+        lambda: cr.select.cv(cr.lasso(A, y.to_numpy()), folds=frame.key),
+        lambda: conventions.to_model("gglasso", A, frame.y, lambda_=0.01),
+        lambda: ConvexRegressor().fit(A, frame.y),
+    ):
+        with pytest.raises(cr.InputError, match="different orders"):
+            call()
+
+
+def test_dask_rows_in_a_fixed_order_are_taken():
+    frame = dd.from_pandas(FRAME, npartitions=5)
+    close(cr.ols(X, frame.y, weights=frame.w).solve().coef, [1, 2, 3])
+    close(ConvexRegressor(None).fit(frame[list("abc")], frame.y).coef_, [1, 2, 3])
+
+
+FITTERS = {
+    "model": lambda A, b: cr.ols(A, b).solve().coef,
+    "closed ols": cr.closed_form.ols,
+    "closed ridge": lambda A, b: cr.closed_form.ridge(A, b, 0),
+    "estimator": lambda A, b: ConvexRegressor(None).fit(A, b).coef_,
+}
+
+
+@pytest.mark.parametrize("name", FITTERS)
+def test_a_shared_row_label_must_stand_in_one_place(name):
+    for A, b in ((X, y[::-1]), (X[:-1], y[1:][::-1]), (X.drop(3), y.drop(7))):
+        with pytest.raises(cr.InputError, match="different order"):
+            FITTERS[name](A, b)
+    close(FITTERS[name](X, y.set_axis([f"r{i}" for i in y.index])), [1, 2, 3])
+
+
+@pytest.mark.parametrize("name", FITTERS)
+def test_no_fitter_reads_under_a_mask_or_across_labels(name):
+    A, b = X.to_numpy(), y.to_numpy()
+    masked = np.ma.masked_greater(A, 2)
+    for arguments in ((masked, b), (list(masked), b), (A, np.ma.masked_greater(b, 6))):
+        with pytest.raises(cr.InputError, match="masked"):
+            FITTERS[name](*arguments)
+    with pytest.raises(cr.InputError, match="labels"):
+        FITTERS[name]([X.iloc[0][::-1], *(X.iloc[i] for i in range(1, 9))], b[:9])
+
+
+def test_labelled_rows_of_d_are_matched_by_name():
+    row = pd.Series({"c": 2, "a": -1, "b": 0})
+    expected = cr.generalized_lasso(X, y, [[-1, 0, 2]]).solve(lam=300).coef
+    for D in (row, row.to_dict(), [row], [row / 2, row[::-1] / 2]):
+        close(cr.generalized_lasso(X, y, D).solve(lam=300).coef, expected)
+    for D in (row.rename({"a": "z"}), pd.DataFrame([[2, -1, 0]], columns=list("caa"))):
+        with pytest.raises(cr.InputError, match="labels"):
+            cr.generalized_lasso(X, y, D)
+
+
+def test_the_weights_of_listed_groups_are_labelled_by_number():
+    def coef(v):
+        return cr.group_lasso(X, y, [[0], [1, 2]], group_weights=v).solve(lam=300).coef
+
+    close(coef(pd.Series({1: 1, 0: 3})), coef([3, 1]))
+    with pytest.raises(cr.InputError, match="labels"):
+        coef(pd.Series({"h": 1, "g": 3}))
+
+
+def test_a_frame_of_one_row_is_matched_by_name():
+    row = pd.DataFrame({"c": [1], "b": [1], "a": [2]})
+    close(*(cr.lasso(X, y, penalty_weights=v).solve(lam=300).coef for v in (row, [2, 1, 1])))
+    assert cr.select.model_error(row, {"a": 0, "b": 1, "c": 1}, X.cov()) == pytest.approx(4 * X.a.var())
+    for call in (lambda: cr.lasso(X, y, penalty_weights=X[:2]), lambda: cr.group_lasso(X, y, X[:2])):
+        with pytest.raises(cr.InputError, match="one row or one column"):
+            call()
+
+
+@pytest.mark.parametrize("frame", [X.astype(pd.SparseDtype(float, 0)), X.set_axis([2, 0, 1], axis=1)])
+def test_the_estimator_matches_labelled_weights_by_name(frame):
+    weights = pd.Series([2, 1, 1], index=frame.columns).iloc[[1, 0, 2]]
+    found = ConvexRegressor(penalties.weighted_l1(weights), lam=300).fit(frame, y)
+    close(found.coef_, cr.lasso(X, y, penalty_weights=[2, 1, 1]).solve(lam=300).coef)
+    for rows in (frame.iloc[:, ::-1], np.ma.masked_greater(X.to_numpy(), 2)):
+        with pytest.raises(ValueError, match=r"order|masked"):
+            found.predict(rows)
+
+
+def test_predict_matches_every_kind_of_row_by_name():
+    fit = cr.ols(X, y).solve()
+    for rows in (
+        [X.iloc[0][::-1], X.iloc[1][::-1]],
+        [X.iloc[0], FRAME.iloc[1][::-1]],
+        X[:2].iloc[:, ::-1].to_dict("records"),
+        cr.datasets.named(X[:2].to_numpy()[:, ::-1], "cba"),
+    ):
+        close(fit.predict(rows), y[:2])
+    with pytest.raises(cr.InputError, match="repeated"):
+        fit.predict(X[list("abca")])
+
+
+def test_polars_frames():
+    polars = pytest.importorskip("polars")
+    lazy = polars.LazyFrame(X[list("cab")].to_dict("list"))
+    close(cr.ols(X, y).solve().predict(lazy), y)
+    row = polars.DataFrame({"c": [1], "b": [1], "a": [2]})
+    close(*(cr.lasso(X, y, penalty_weights=v).solve(lam=300).coef for v in (row, [2, 1, 1])))
+    with pytest.raises(cr.InputError, match="collect"):
+        cr.ols(lazy, y)

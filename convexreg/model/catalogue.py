@@ -15,6 +15,7 @@ from convexreg import inputs, losses, penalties
 from convexreg.errors import InputError
 from convexreg.model.model import Model
 from convexreg.penalties import ZeroAt
+from convexreg.rounding import TINY
 
 
 def ols(X: Any, y: Any, **options: Any) -> Model:
@@ -29,7 +30,7 @@ def ridge(X: Any, y: Any, *, penalty_weights: Any = None, **options: Any) -> Mod
 
 def lasso(X: Any, y: Any, *, penalty_weights: Any = None, **options: Any) -> Model:
     """RSS with P = sum_j v_j |beta_j| (Tibshirani, 1996)."""
-    return Model(X, y, penalties.l1 if penalty_weights is None else penalties.weighted_l1(penalty_weights), **options)
+    return Model(X, y, penalties.weighted_l1(penalty_weights), **options)
 
 
 def nonneg_lasso(X: Any, y: Any, *, constraints: Any = None, **options: Any) -> Model:
@@ -70,7 +71,9 @@ def adaptive_elastic_net(
     adapted = v * np.where(size > 0, size, 1.0) ** -inputs.scalar(gamma, "gamma")
     model = model.replace(penalty=penalties.elastic_net(l1_ratio, adapted, v))
     held = np.flatnonzero((size == 0) & (v > 0))
-    return model.replace(constraints=_both(ZeroAt(held), model.constraints)) if len(held) else model
+    if len(held):
+        model = model.replace(constraints=_both(ZeroAt(held), model.constraints))
+    return model
 
 
 def group_lasso(X: Any, y: Any, groups: Any, *, group_weights: Any = None, **options: Any) -> Model:
@@ -116,32 +119,41 @@ def slope(X: Any, y: Any, slope_weights: Any = None, *, q: float | None = None, 
     if slope_weights is not None and q is not None:
         raise InputError("q only sets the default weights. Give slope_weights or q, not both.")
     model = ols(X, y, **options)
-    ranks = np.arange(1, len(model.names) + 1) / len(model.names)
-    v = (
-        -ndtri(inputs.scalar(0.1 if q is None else q, "q", 1e-300, 1) * ranks / 2)
-        if slope_weights is None
-        else slope_weights
-    )
-    return model.replace(penalty=penalties.slope(v))
+    if slope_weights is None:
+        q = 0.1 if q is None else inputs.scalar(q, "q", TINY, 1)
+        ranks = np.arange(1, len(model.names) + 1) / len(model.names)
+        slope_weights = -ndtri(q * ranks / 2)
+    return model.replace(penalty=penalties.slope(slope_weights))
 
 
 def sqrt_lasso(X: Any, y: Any, **options: Any) -> Model:
     """sqrt(RSS) with P = sum_j v_j |beta_j| (Belloni, Chernozhukov and Wang, 2011)."""
-    return lasso(X, y, loss=losses.square_root, **options)
+    return lasso(X, y, **_with_square_root_loss(options))
 
 
 def group_sqrt_lasso(X: Any, y: Any, groups: Any, **options: Any) -> Model:
     """sqrt(RSS) with P = sum_g v_g |beta_g|_2 (Bunea, Lederer and She, 2013)."""
-    return group_lasso(X, y, groups, loss=losses.square_root, **options)
+    return group_lasso(X, y, groups, **_with_square_root_loss(options))
+
+
+def _with_square_root_loss(options: dict[str, Any]) -> dict[str, Any]:
+    if options.get("loss", losses.square_root) is not losses.square_root:
+        raise InputError("A square-root method has its own loss. For another loss, use lasso or group_lasso.")
+    return options | {"loss": losses.square_root}
 
 
 def _both(first: Any, second: Any) -> Any:
-    return partial(_joined, first, second) if first and second else first or second
+    """One function for two sets of constraints, either of which may be None."""
+    if first and second:
+        return partial(_joined, first, second)
+    return first or second
 
 
 def _joined(first: Any, second: Any, beta: Any) -> list[Any]:
     more = second(beta)
-    return [*(more if isinstance(more, list | tuple) else [more]), *first(beta)]
+    if not isinstance(more, list | tuple):
+        more = [more]
+    return [*more, *first(beta)]
 
 
 CATALOGUE = {

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
@@ -16,6 +17,8 @@ from convexreg.inputs import Array
 from convexreg.model.source import M
 from convexreg.problem.solution import Strength
 from convexreg.report import Report, Table, number
+
+MAX_LISTED = 40  # with more columns than this, only the non-zero coefficients are printed
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -43,9 +46,8 @@ class Fit(Report, Generic[M]):
 
     @cached_property
     def intercept(self) -> float:
-        return (
-            float(self.model.problem.intercept_of(self.coef, self.level)) if self.model.problem.data.intercept else 0.0
-        )
+        problem = self.model.problem
+        return float(problem.intercept_of(self.coef, self.level)) if problem.data.intercept else 0.0
 
     @cached_property
     def t(self) -> float:
@@ -79,7 +81,7 @@ class Fit(Report, Generic[M]):
     def predict(self, X: Any = None, *, response: bool = False) -> Array:
         """eta = intercept + X coef. With `response`, the probability or the Poisson mean instead.
 
-        A frame's columns, or the labels of a Series that holds one row, are matched by name.
+        A frame's columns, and the labels of a row that is a Series or a dict, are matched by name.
         """
         eta = self.fitted.copy() if X is None else self._eta(self._columns(inputs.computed(X)))
         if not inputs.flag(response, "response"):
@@ -89,19 +91,22 @@ class Fit(Report, Generic[M]):
         return mean(eta)
 
     def _columns(self, X: Any) -> Any:
-        known, given, p = self.model.problem.data.labels, inputs.column_names(X), len(self.coef)
-        if given is None and inputs.is_labelled(X) and (p > 1 or (known and known[0] in X.keys())):
-            wanted = {name: value for name, value in X.items() if str(name) in (known or ())}
-            X = np.reshape(inputs.floats(inputs.by_name(wanted if len(wanted) == p else X, known, "X"), "X"), (1, -1))
-        if known and given and known != given:
-            if missing := [name for name in known if name not in given]:
-                raise InputError(f"X lacks the column {missing[0]!r}.")
-            X = X[[X.columns[given.index(name)] for name in known]]
+        """New rows as a matrix, with its columns in the order of `coef`."""
+        names, p = self.model.problem.data.labels, len(self.coef)
+        if hasattr(X, "columns"):
+            X = _named_columns(X, names)
+        elif isinstance(X, list | tuple) and any(map(inputs.is_labelled, X)):
+            X = [_named_entries(row, names) for row in X]
+        elif inputs.is_labelled(X):
+            # With one coefficient a Series is a column, unless it holds that column's name.
+            if p > 1 or (names and names[0] in X.keys()):
+                X = [_named_entries(X, names)]
         matrix = inputs.matrix(X)
-        matrix = matrix.T if np.ndim(X) == 1 and p > 1 else matrix
+        if p > 1 and np.ndim(X) == 1:
+            matrix = matrix.T
         if matrix.shape[1] != p:
             raise InputError(f"X has {matrix.shape[1]} columns, but the fit has {p}.")
-        inputs.require_finite(matrix, "X", known)
+        inputs.require_finite(matrix, "X", names)
         return matrix
 
     def _eta(self, X: Any) -> Array:
@@ -111,9 +116,11 @@ class Fit(Report, Generic[M]):
     def _parts(self) -> Iterator[str | Table]:
         certificate, names = self.certificate, self.model.problem.data.names
         yield f"lam = {number(self.lam)}   t = {number(self.t)}   loss = {number(self.loss)}"
-        shown = range(len(names)) if len(names) <= 40 else self.active
-        rows = [("(intercept)", self.intercept)] * self.model.problem.data.intercept
-        yield Table(("column", "coef"), rows + [(names[j], float(self.coef[j])) for j in shown])
+        shown = range(len(names)) if len(names) <= MAX_LISTED else self.active
+        rows = [(names[j], float(self.coef[j])) for j in shown]
+        if self.model.problem.data.intercept:
+            rows.insert(0, ("(intercept)", self.intercept))
+        yield Table(("column", "coef"), rows)
         if len(shown) < len(names):
             yield f"The other {len(names) - len(shown)} coefficients are zero."
         verdict = "Certified" if certificate.ok else f"NOT certified. {certificate.reason} Route"
@@ -122,3 +129,32 @@ class Fit(Report, Generic[M]):
             f"tolerance {certificate.stationarity.tolerance:.0e}."
         )
         yield from certificate.caveats()
+
+
+def _named_columns(frame: Any, names: tuple[str, ...] | None) -> Any:
+    """The columns of `frame` that have these names, in this order."""
+    given = inputs.column_names(frame)
+    if not names or not given or names == given:
+        return frame
+    positions = {name: j for j, name in enumerate(given)}
+    counts = Counter(given) + Counter(names)
+    for name in names:
+        if name not in positions:
+            raise InputError(f"X lacks the column {name!r}.")
+        if counts[name] > 2:
+            raise InputError(f"The column name {name!r} is repeated, so the columns cannot be matched by name.")
+    wanted = [positions[name] for name in names]
+    if isinstance(frame, np.ndarray):
+        return frame[:, wanted]
+    labels = list(frame.columns)
+    return frame[[labels[j] for j in wanted]]
+
+
+def _named_entries(row: Any, names: tuple[str, ...] | None) -> Any:
+    """The entries of one row that have these names, in this order."""
+    if names and hasattr(row, "items"):
+        known = set(names)
+        wanted = [(name, value) for name, value in row.items() if str(name) in known]
+        if len(wanted) == len(dict(wanted)) == len(names):  # the row may hold further entries, such as y
+            row = dict(wanted)
+    return inputs.by_name(row, names, "X")

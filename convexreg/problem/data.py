@@ -11,7 +11,7 @@ import scipy.linalg
 import scipy.sparse as sp
 
 from convexreg import inputs
-from convexreg.errors import InputError
+from convexreg.errors import InputError, TooLargeError
 from convexreg.inputs import Array
 from convexreg.problem.design import Design
 
@@ -153,16 +153,19 @@ class Data:
 
 def validate(X: Any, y: Any, weights: Any, intercept: bool) -> Data:
     """Copy and check the caller's arrays."""
-    y, weights = inputs.computed(y), inputs.computed(weights)
-    matrix = inputs.matrix(X)
-    n, p = matrix.shape
-    if n == 0 or p == 0:
-        raise InputError(f"X has no {'rows' if n == 0 else 'columns'}.")
-    response = inputs.vector(y, "y", n, "rows")
-    w = None if weights is None else inputs.weights(weights, "weights", n, "rows")
     inputs.require_same_row_order(X=X, y=y, weights=weights)
-    data = prepare(matrix, response, w, intercept, inputs.column_names(X))
-    unrounded = (_unrounded(X), _unrounded(y), _unrounded(weights))
+    y, weights = inputs.computed(y), inputs.computed(weights)
+    try:
+        matrix = inputs.matrix(X)
+        n, p = matrix.shape
+        if n == 0 or p == 0:
+            raise InputError(f"X has no {'rows' if n == 0 else 'columns'}.")
+        response = inputs.vector(y, "y", n, "rows")
+        w = None if weights is None else inputs.weights(weights, "weights", n, "rows")
+        data = prepare(matrix, response, w, intercept, inputs.column_names(X))
+        unrounded = (_unrounded(X), _unrounded(y), _unrounded(weights))
+    except MemoryError as error:  # how many copies centring takes depends on the values
+        raise TooLargeError(f"There is not enough memory to copy and centre X. {error}") from None
     index = next((value.index for value in (X, y, weights) if hasattr(value, "iloc")), None)
     if index is None and all(u is None for u in unrounded):
         return data
