@@ -6,7 +6,7 @@ import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.special import stdtr
@@ -18,7 +18,8 @@ from convexreg.model.fit import Fit
 from convexreg.model.model import Model
 from convexreg.parallel import spread
 from convexreg.penalties import ZeroAt
-from convexreg.report import Report, Table, number
+from convexreg.problem.problem import Problem
+from convexreg.report import DIGITS, Report, Table
 from convexreg.select.criteria import as_ridge
 
 __all__ = ["bootstrap", "covariance", "standard_errors", "summary"]
@@ -27,29 +28,64 @@ FORMULAS = {
     "sandwich": "the sandwich sigma^2 (X'X + lam I)^-1 X'X (X'X + lam I)^-1",
     "ridge": "the ridge approximation, which says nothing about a zero coefficient",
 }
+LEAST_DF = 1e-6  # residual degrees of freedom below this are rounding in the hat matrix's trace
+DRAWS_PER_TASK = 25  # enough to outweigh the cost of sending the fit to a worker
+MAX_DRAWS = 1e9
 
 
-def _formula(fit: Fit) -> tuple[Array, float, float, str]:
-    """Cov(intercept, coef) / sigma^2, sigma, the residual degrees of freedom, and the formula's name."""
+class Formula(NamedTuple):
+    """Cov(intercept, coef) = sigma^2 `unscaled`, by the formula FORMULAS[name]."""
+
+    name: str
+    unscaled: Array
+    sigma: float
+    residual_df: float
+
+
+def _without_excluded_columns(fit: Fit) -> tuple[Problem, Array]:
+    """The problem and its columns. A subset's fit is least squares on the columns that it may use."""
     problem, columns = fit.model.problem, np.arange(len(fit.coef))
-    if isinstance(fit.model.constraints, ZeroAt):  # a subset's fit
+    if isinstance(fit.model.constraints, ZeroAt) and problem.penalty is None:
         columns = np.setdiff1d(columns, fit.model.constraints.columns)
-        if problem.penalty is None:
-            problem = problem.changed(data=problem.given.narrowed(columns), constraints=None)
+        problem = problem.changed(data=problem.given.narrowed(columns), constraints=None)
+    return problem, columns
+
+
+def _formula(fit: Fit, method: str = "auto") -> Formula:
+    """The formula that belongs to the fit. If `method` names another, that is an error."""
+    problem, columns = _without_excluded_columns(fit)
     data, P = problem.data, problem.as_ridge
     used, H, parameters = as_ridge(problem, fit.coef[columns], fit.lam)
     assert P is not None
-    if not (fit.lam and P.penalised.any()) and parameters < (len(used) if P.nonneg else data.p) - 0.5:
+    if method == "ols" and fit.lam == 0 and not P.nonneg:  # the penalty plays no part
+        name = "ols"
+    elif P.l1.any() or P.nonneg:
+        name = "ridge"
+    elif P.l2.any():
+        name = "sandwich"
+    else:
+        name = "ols"
+    if method not in ("auto", name):
+        raise InputError(f'method="{method}" is not the formula for this fit. Use "{name}", "auto" or "bootstrap".')
+
+    # Without a penalty the trace is the rank, a whole number.
+    is_penalised = fit.lam > 0 and P.penalised.any()
+    full_rank = len(used) if P.nonneg else data.p
+    if not is_penalised and round(parameters) < full_rank:
         raise InputError("The columns are dependent, so their coefficients have no standard errors.")
-    if (left := data.n - data.intercept - parameters) < 1e-6:
+    residual_df = data.n - data.intercept - parameters
+    if residual_df < LEAST_DF:
         raise InputError("The fit leaves no degrees of freedom to estimate sigma from.")
+
+    # intercept = mean y - (mean x)' coef, and mean y is uncorrelated with coef.
     H = np.vstack([-data.x_mean.value[used] @ H, H])
-    inputs.require_memory(8 * len(fit.coef) ** 2, "The covariance matrix")
-    unscaled, places = np.full((len(fit.coef) + 1,) * 2, np.nan), np.append(0, columns[used] + 1)
+    size = len(fit.coef) + 1
+    inputs.require_memory(8 * size**2, "The covariance matrix")
+    unscaled = np.full((size, size), np.nan)
+    places = np.append(0, columns[used] + 1)
     unscaled[np.ix_(places, places)] = H @ H.T
     unscaled[0, 0] += data.intercept / data.total
-    name = "ridge" if P.l1.any() or P.nonneg else "sandwich" if P.l2.any() else "ols"
-    return unscaled, math.sqrt(fit.loss / left), left, name
+    return Formula(name, unscaled, math.sqrt(fit.loss / residual_df), residual_df)
 
 
 def covariance(fit: Fit, sigma: float | None = None) -> Array:
@@ -58,20 +94,24 @@ def covariance(fit: Fit, sigma: float | None = None) -> Array:
     For the lasso H = (X'X + (lam / 2) diag(1 / |b|))^-1 X', and a zero coefficient has NaN.
     By default sigma^2 = RSS / (n - p(t)).
     """
-    unscaled, estimate, *_ = _formula(fit)
-    return (estimate if sigma is None else inputs.scalar(sigma, "sigma")) ** 2 * unscaled
+    formula = _formula(fit)
+    sigma = formula.sigma if sigma is None else inputs.scalar(sigma, "sigma")
+    return sigma**2 * formula.unscaled
 
 
-def _resampled(fit: Fit, choose: Callable[[Model], Any] | None, seed: int, draws: range) -> list[Array]:
+def _resampled(fit: Fit, choose: Callable[[Model], Any] | None, seed: Any, draws: range) -> list[Array]:
     model, estimates = fit.model, []
     used = np.arange(len(model.y)) if model.weights is None else np.flatnonzero(model.weights)
     for draw in draws:
         rows = used[np.random.default_rng([seed, draw]).integers(len(used), size=len(used))]
         sample = Model.of(model.problem.on_rows(rows))
         if choose:
-            again = getattr(chosen := choose(sample), "fit", chosen)
+            chosen = choose(sample)
+            again = getattr(chosen, "fit", chosen)
+        elif fit.lam > 0:
+            again = sample.solve(t=fit.t)
         else:
-            again = sample.solve(t=fit.t) if fit.lam > 0 else sample.solve(lam=0)
+            again = sample.solve(lam=0)
         estimates.append(np.append(again.intercept, again.coef))
     return estimates
 
@@ -80,17 +120,24 @@ def bootstrap(
     fit: Fit,
     *,
     draws: int = 1000,
-    seed: int = 0,
+    seed: int | None = 0,
     choose: Callable[[Model], Any] | None = None,
     n_jobs: int | None = None,
 ) -> Array:
     """(intercept, coef) refitted on `draws` resamples of the rows, one to a row.
 
     t stays fixed, unless `choose(model)` picks the fit anew each time, as `select.gcv` would.
+    With `seed=None`, each call draws other resamples.
     """
-    every = range(int(inputs.scalar(draws, "draws", 2, 1e9)))
-    batches = [every[first : first + 25] for first in every[::25]]
-    return np.vstack(list(spread(partial(_resampled, fit, choose, seed), batches, n_jobs, "bootstrap")))
+    if inputs.scalar(draws, "draws", 2, MAX_DRAWS) % 1:
+        raise InputError(f"draws must be a whole number; it is {draws}.")
+    try:
+        entropy = np.random.SeedSequence(seed).entropy  # the seed itself, unless that is None
+    except (TypeError, ValueError):
+        raise InputError(f"seed must be None or a whole number that is not negative; it is {seed!r}.") from None
+    every = range(int(draws))
+    batches = [every[first : first + DRAWS_PER_TASK] for first in every[::DRAWS_PER_TASK]]
+    return np.vstack(list(spread(partial(_resampled, fit, choose, entropy), batches, n_jobs, "bootstrap")))
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -106,49 +153,48 @@ class Summary(Report):
     note: str
 
     def _parts(self) -> Iterator[str | Table]:
-        columns = [self.names, *([number(v) for v in column] for column in (self.estimate, self.se))]
-        if self.t is not None and self.p is not None:
-            columns += [[number(v, digits) for v in column] for column, digits in ((self.t, 5), (self.p, 4))]
-        rows = [
-            (name, *(math.nan if v == "n/a" else float(v) for v in values))
-            for name, *values in zip(*columns, strict=True)
-        ]
-        yield Table(("column", "estimate", "std. error", "t", "p")[: len(columns)], rows)
+        columns: dict[str, Any] = {"column": self.names, "estimate": self.estimate, "std. error": self.se}
+        digits = [DIGITS] * len(columns)
+        if self.t is not None:
+            columns |= {"t": self.t, "p": self.p}
+            digits += [5, 4]
+        yield Table(list(columns), list(zip(*columns.values(), strict=True)), digits=digits)
         yield self.note
 
 
 def summary(fit: Fit, method: str = "auto", *, sigma: float | None = None, **resampling: Any) -> Summary:
-    """A table of estimates and standard errors; for least squares, with t and p.
+    """se = sqrt(diag Cov(intercept, coef)), as a table; for least squares, with t = estimate / se and p.
 
     `method` is "bootstrap", which takes the options of `bootstrap`, or the formula that belongs to
     the model: "ols", "sandwich" for ridge, or "ridge", the WPI report's approximation for the lasso.
     """
-    names, estimate = ("(intercept)", *fit.model.names), np.append(fit.intercept, fit.coef)
-    shown, t, p = slice(not fit.model.intercept, None), None, None
+    shown = slice(0 if fit.model.intercept else 1, None)
+    names = ("(intercept)", *fit.model.names)[shown]
+    estimate = np.append(fit.intercept, fit.coef)[shown]
     if method == "bootstrap":
         if sigma is not None:
             raise InputError("The bootstrap makes no use of sigma.")
         estimates = bootstrap(fit, **resampling)
-        se, note = (
-            estimates.std(axis=0, ddof=1),
-            f"Standard errors by {len(estimates)} bootstrap resamples of the rows.",
+        note = f"Standard errors by {len(estimates)} bootstrap resamples of the rows."
+        return Summary(names, estimate, estimates.std(axis=0, ddof=1)[shown], None, None, None, note)
+
+    if method not in ("auto", *FORMULAS) or resampling:
+        raise InputError(
+            f'method must be auto, bootstrap, {", ".join(FORMULAS)}; only "bootstrap" takes further options.'
         )
+    formula = _formula(fit, method)
+    if sigma is None:
+        sigma, df = formula.sigma, formula.residual_df
     else:
-        if method not in ("auto", *FORMULAS) or resampling:
-            raise InputError(
-                f'method must be auto, bootstrap, {", ".join(FORMULAS)}; only "bootstrap" takes further options.'
-            )
-        unscaled, estimated, left, name = _formula(fit)
-        if method == "ols" != name and fit.lam > 0:
-            raise InputError('method="ols" is wrong for a penalised fit. Use "auto" or "bootstrap".')
-        sigma, left = (estimated, left) if sigma is None else (inputs.scalar(sigma, "sigma"), math.inf)
-        se = sigma * np.sqrt(unscaled.diagonal())
-        note = f"Standard errors by {FORMULAS[name]}. sigma = {sigma:.7g} on {left:.4g} degrees of freedom."
-        if name == "ols" and fit.model.constraints is None:  # after a search, p-values would flatter
-            with np.errstate(divide="ignore", invalid="ignore"):
-                t = (estimate / se)[shown]
-            p = 2 * stdtr(left if left == math.inf else round(left), -np.abs(t))
-    return Summary(names[shown], estimate[shown], se[shown], t, p, sigma, note)
+        sigma, df = inputs.scalar(sigma, "sigma"), math.inf
+    se = sigma * np.sqrt(formula.unscaled.diagonal())[shown]
+    note = f"Standard errors by {FORMULAS[formula.name]}. sigma = {sigma:.7g} on {df:.4g} degrees of freedom."
+    if formula.name != "ols" or fit.model.constraints is not None:  # after a search, p-values would flatter
+        return Summary(names, estimate, se, None, None, sigma, note)
+    with np.errstate(divide="ignore", invalid="ignore"):
+        t = estimate / se
+    p = 2 * stdtr(np.round(df), -np.abs(t))
+    return Summary(names, estimate, se, t, p, sigma, note)
 
 
 def standard_errors(fit: Fit, method: str = "auto", **options: Any) -> Array:

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from helpers import CASES, close, data_of, model_of, simulated, tolerance
 from numpy.testing import assert_allclose
-from sklearn.model_selection import KFold
+from sklearn.model_selection import GroupKFold, KFold
 
 import convexreg as cr
 from convexreg import inference, plot, select
@@ -148,6 +148,62 @@ def test_the_sandwich_and_the_bootstrap():
     assert (np.abs(chosen[:, 1:]).sum(axis=1) > 1.5 * lasso.t).all()
     with pytest.raises(cr.InputError, match="bootstrap take any model"):
         inference.standard_errors(cr.fused_lasso(X, y).solve(lam=1))
+
+
+def test_a_named_formula_is_used_or_refused():
+    X, y = simulated(1)
+    fits = {"ols": cr.ols(X, y).solve(), "sandwich": cr.ridge(X, y).solve(lam=5), "ridge": cr.lasso(X, y).solve(lam=5)}
+    for own, fit in fits.items():
+        assert inference.summary(fit, own).note == inference.summary(fit).note
+        for other in fits.keys() - {own}:
+            with pytest.raises(cr.InputError, match=f'Use "{own}"'):
+                inference.summary(fit, other)
+    assert_allclose(inference.summary(cr.lasso(X, y).solve(lam=0), "ols").p, inference.summary(fits["ols"]).p)
+    with pytest.raises(cr.InputError, match='Use "ridge"'):
+        inference.summary(cr.nonneg_lasso(X, y).solve(lam=0), "ols")
+
+
+def test_the_bootstraps_seed():
+    fit = cr.lasso(*simulated(1)).solve(s=0.5)
+    first, second = (inference.bootstrap(fit, draws=3, seed=None) for _ in range(2))
+    assert_allclose(np.abs(first[:, 1:]).sum(axis=1), fit.t)
+    assert (first != second).any()
+    for options in ({"seed": -1}, {"seed": 0.5}, {"seed": "one"}, {"draws": 2.5}):
+        with pytest.raises(cr.InputError, match=next(iter(options))):
+            inference.bootstrap(fit, **options)
+
+
+def test_folds_as_pairs_equal_folds_as_labels():
+    X, y = simulated(0)
+    model, groups = cr.lasso(X, y), np.arange(40) % 4
+    expected = select.cv(model, lams=[9, 3], folds=groups).score
+    for folds in (
+        GroupKFold(4).split(X, y, groups),
+        list(GroupKFold(4).split(X, y, groups)),
+        [(groups != k, groups == k) for k in range(4)],
+    ):
+        close(select.cv(model, lams=[9, 3], folds=folds).score, expected)
+
+
+@pytest.mark.parametrize(
+    ("options", "words"),
+    [
+        ({"folds": GroupKFold(2)}, r"split\(X, y, groups\)"),
+        ({"folds": KFold(50)}, "could not split"),
+        ({"folds": None}, "whole number"),
+        ({"folds": [0, 1] * 19 + [0, None]}, "row 39"),
+        ({"folds": [0, 1] * 19 + [np.nan, 1]}, "row 38"),
+        ({"folds": ["a", "b"] * 19 + [np.nan, "a"]}, "row 38"),
+        ({"folds": np.ma.masked_equal(np.arange(40) % 3, 2)}, "masked"),
+        ({"folds": [([0, 1], [40]), ([2, 3], [4])]}, "from 0 to 39"),
+        ({"folds": [([0, 1], []), ([2, 3], [4])]}, "from 0 to 39"),
+        ({"folds": [([0, 1], [1]), ([2, 3], [4])]}, "both"),
+        ({"seed": -1}, "seed"),
+    ],
+)
+def test_bad_folds_are_named(options, words):
+    with pytest.raises(cr.InputError, match=words):
+        select.cv(cr.lasso(*simulated(0)), **options)
 
 
 def test_model_and_prediction_error():
