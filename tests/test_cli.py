@@ -159,3 +159,41 @@ def test_audit_reads_coefficients_as_they_are_written(saved, form):
 def test_damaged_coefficients_are_named(saved, text, words):
     result = run("audit", saved(CLEAN), "--y", "y", "--lam", 1, "--coef", saved(text, "coef.csv"))
     assert result.exit_code == 2 and words in result.stderr
+
+
+@pytest.mark.parametrize(
+    ("options", "words"),
+    [
+        ("--convention glmnet --param lambda=2", "--lam and --param lambda"),
+        ("--convention glmnet --param lambda_=2", "--lam and --param lambda_"),
+        ("--convention sklearn --param alpha=2", "--lam and --param alpha"),
+        ("--convention glmnet --no-standardize --param standardize=T", "--standardize and --param"),
+        ("--convention glmnet --l1-ratio 0.5 --param alpha=1", "--l1-ratio and --param"),
+        ("--convention sklearn --no-intercept --param fit.intercept=T", "--intercept and --param"),
+        ("--convention glmnet --param alpha=1 --param alpha=0", "--param alpha and --param alpha"),
+        ("--convention glmnet --param X=1", "--param takes"),
+        ("--convention sklearn_ridge --method lasso", "not a lasso"),
+    ],
+)
+def test_audit_lets_no_option_override_another(saved, options, words):
+    result = run("audit", saved(CLEAN), "--y", "y", "--lam", 1, "--coef", saved("1\n2\n", "coef.csv"), *options.split())
+    assert result.exit_code == 2 and words in result.stderr
+
+
+@pytest.mark.parametrize(
+    ("options", "words"),
+    [
+        ("--method scad --lam 1 --solver nonsense", "--solver"),
+        ("--method mcp --lam 1 --folds 3", "--folds"),
+        ("--lam 1 --folds 5", "--folds"),
+        ("--select gcv --seed 0", "--seed"),
+    ],
+)
+def test_fit_drops_no_option(saved, options, words):
+    result = run("fit", saved(CLEAN), "--y", "y", *options.split())
+    assert result.exit_code == 2 and words in result.stderr
+
+
+def test_the_json_certificate_has_its_verdict(saved):
+    found = record("fit", saved(CLEAN), "--y", "y", "--select", "cv", "--folds", 2, "--seed", 1)
+    assert found["certificate"]["verdict"] == "certified"

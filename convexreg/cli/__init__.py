@@ -7,11 +7,10 @@ from typing import Any
 import click
 
 from convexreg import conventions, duals, select
-from convexreg.cli import coefficients, models, pictures
-from convexreg.cli import demo as demonstration
+from convexreg.cli import coefficients, demo, models, pictures
 from convexreg.cli.output import Result, audit_record, fit_record, path_record, reported
 from convexreg.errors import InputError
-from convexreg.model.model import Model
+from convexreg.model.fit import Fit
 from convexreg.report import unabridged
 from convexreg.verify.audit.audit import audit
 
@@ -27,11 +26,11 @@ def main() -> None:
     """
 
 
-@main.command()
+@main.command("demo")
 @reported
-def demo() -> Result:
+def demo_command() -> Result:
     """Run the main job on embedded data."""
-    return demonstration.run()
+    return demo.run()
 
 
 @main.command()
@@ -41,29 +40,43 @@ def demo() -> Result:
 @click.option("--t", type=float, help="The ball's radius.")
 @click.option("--s", type=float, help="The radius, as a share of the unpenalised fit's.")
 @click.option("--select", "rule", type=click.Choice(["cv", "gcv"]), help="Choose lam from the data.")
-@click.option("--folds", default=5, show_default=True, help="For --select cv.")
-@click.option("--seed", default=0, type=click.IntRange(0), show_default=True, help="For --select cv.")
+@click.option("--folds", type=int, help="For --select cv. [default: 5]")
+@click.option("--seed", type=click.IntRange(0), help="For --select cv. [default: 0]")
 @click.option("--solver", default="auto", help="auto, reference, exact or a cvxpy solver.")
 @plot_option
 @reported
-def fit(lam: Any, t: Any, s: Any, rule: Any, folds: int, seed: int, solver: str, plot: Any, **options: Any) -> Result:
+def fit(lam: Any, t: Any, s: Any, rule: Any, folds: Any, seed: Any, solver: str, plot: Any, **options: Any) -> Result:
     """Fit a table at one of --lam, --t, --s and --select, and show the KKT conditions."""
-    model = models.build(lam=lam, **options)
-    if not isinstance(model, Model):
-        if [t, s, rule].count(None) < 3:
+    cv_options = models.stated(folds=folds, seed=seed)
+    if cv_options and rule != "cv":
+        raise InputError(f"--{next(iter(cv_options))} applies only with --select cv.")
+    strengths = models.stated(lam=lam, t=t, s=s, rule=rule)
+    if models.method_name(options["method"]) in models.NONCONVEX:
+        if strengths.keys() - {"lam"}:
             raise InputError("scad and mcp are not convex, so they take --lam only.")
-        pictures.save(plot, "kkt", model.lasso)
-        return Result(str(model), fit_record(model))
-    if model.penalty is not None and [lam, t, s, rule].count(None) != 3:
+        if solver.lower() != "auto":
+            raise InputError("--solver does not apply to scad and mcp.")
+        point = models.build(lam=lam, **options)
+        pictures.save(plot, "kkt", point.lasso)
+        return Result(str(point), fit_record(point))
+
+    model = models.build(**options)
+    if model.penalty is not None and len(strengths) != 1:
         raise InputError("Give exactly one of --lam, --t, --s and --select.")
-    chosen = rule and (select.cv(model, folds=folds, seed=seed) if rule == "cv" else select.gcv(model))
-    found = model.solve(lam=chosen.best if chosen else lam, t=t, s=s, solver=solver)
-    pictures.save(plot, *(("selection", chosen) if chosen else ("kkt", found)))
-    text, record = (f"{found}\n\n{duals.multipliers(found)}\n\n{found.certificate}", fit_record(found))
-    if chosen:
-        text = f"{chosen.summary}\n\n{text}"
-        record["selection"] = {"rule": rule, "grid": chosen.grid, "score": chosen.score, "best": chosen.best}
-    return Result(text, record)
+    if rule is None:
+        found = model.solve(lam=lam, t=t, s=s, solver=solver)
+        pictures.save(plot, "kkt", found)
+        return Result(_with_conditions(found), fit_record(found))
+
+    chosen = select.cv(model, **cv_options) if rule == "cv" else select.gcv(model)
+    found = model.solve(lam=chosen.best, solver=solver)
+    pictures.save(plot, "selection", chosen)
+    selection = {"rule": rule, "grid": chosen.grid, "score": chosen.score, "best": chosen.best}
+    return Result(f"{chosen.summary}\n\n{_with_conditions(found)}", fit_record(found) | {"selection": selection})
+
+
+def _with_conditions(fit: Fit) -> str:
+    return f"{fit}\n\n{duals.multipliers(fit)}\n\n{fit.certificate}"
 
 
 @main.command()
@@ -92,13 +105,15 @@ def path(plot: Any, **options: Any) -> Result:
 @reported
 def audit_command(coef: str, convention: Any, lam: Any, t: Any, params: Any, tol: float, **options: Any) -> Result:
     """Say whether another program's coefficients are optimal, and if not, why not."""
-    if (lam is None) == (t is None) and options["method"] != "ols":
+    method = models.method_name(options["method"])
+    if (lam is None) == (t is None) and method != "ols":
         raise InputError("Give exactly one of --lam and --t.")
     preface = ""
     if convention is not None:
         model, ours = models.translate(convention, lam, params, **options)
-        preface, lam = f"{convention}'s strength {lam:g} is lam = {ours:.10g} here.\n\n", ours
-    elif params or options["method"] in models.NONCONVEX:
+        preface = f"{convention}'s strength {lam:g} is lam = {ours:.10g} here.\n\n"
+        lam = ours
+    elif params or method in models.NONCONVEX:
         raise InputError("--param needs --convention, and only a convex method can be audited.")
     else:
         model = models.build(**options)

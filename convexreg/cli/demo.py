@@ -6,16 +6,18 @@ import numpy as np
 
 from convexreg import closed_form, datasets, duals
 from convexreg.cli.output import Result, fit_record, path_record
-from convexreg.model import catalogue as methods
+from convexreg.model.catalogue import lasso
 from convexreg.verify.crosscheck import crosscheck
 
 
 def run() -> Result:
     b0 = np.array([0.5, 1, 5, 6])
-    example = methods.lasso(np.eye(4), b0, intercept=False)
-    path, knots, at_five = example.path(), closed_form.orthonormal_knots(b0), example.solve(t=5)
+    example = lasso(np.eye(4), b0, intercept=False)
+    path = example.path()
+    knots = closed_form.orthonormal_knots(b0)
+    at_five = example.solve(t=5)
 
-    model = methods.lasso(*datasets.hospital(), standardize=True)
+    model = lasso(*datasets.hospital(), standardize=True)
     routes = crosscheck(model, s=0.8)
     fit = routes["OSQP, refined"]  # its multiplier is the dual of the ball's cvxpy constraint
     lam = duals.t_to_lambda(model, fit.t)

@@ -5,20 +5,28 @@ from __future__ import annotations
 import inspect
 import runpy
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import click
+import numpy as np
 
 from convexreg import conventions, datasets, losses, nonconvex
 from convexreg.cli import tables
 from convexreg.errors import InputError
 from convexreg.inputs import Array
-from convexreg.model import catalogue as methods
+from convexreg.model.catalogue import CATALOGUE
 from convexreg.model.model import Model
 
 NONCONVEX = {"scad": nonconvex.scad, "mcp": nonconvex.mcp}
-METHODS: dict[str, Callable[..., Any]] = methods.CATALOGUE | NONCONVEX
+METHODS: dict[str, Callable[..., Any]] = CATALOGUE | NONCONVEX
 FILE = click.Path(exists=True, dir_okay=False)
+SPELLINGS = {  # what other packages call our options; the first that a package has is used
+    "intercept": ("intercept", "fit_intercept"),
+    "standardize": ("standardize", "normalize"),
+    "weights": ("sample_weight", "weights"),
+    "l1_ratio": ("l1_ratio", "L1_wt"),
+    "groups": ("group",),
+}
 
 
 def options(*decorators: Any) -> Any:
@@ -50,52 +58,68 @@ method_options = options(
 )
 
 
+def stated(**given: Any) -> dict[str, Any]:
+    """The options that the user gave."""
+    return {name: value for name, value in given.items() if value is not None}
+
+
+def method_name(method: str | None) -> str:
+    return (method or "lasso").lower().replace("-", "_")
+
+
+def _flag(option: str) -> str:
+    return "--" + option.replace("_", "-")
+
+
 def load(file: str, y: str, x: str | None, weights: str | None) -> tuple[Array, Array, Array | None]:
+    """(X, y, weights) from the named columns of a table."""
     table = tables.read(file)
     for line, cells in table.preamble:
         click.echo(f"Row {line} is above the header, and is not data: {' '.join(cells).strip()!r}", err=True)
     special = [tables.find(name, table.names, file) for name in (y, weights) if name is not None]
-    chosen = [j for j in range(len(table.names)) if j not in special]
-    if x is not None:
-        chosen = [tables.find(name, table.names, file) for name in x.split(",")]
-    if len({*chosen, *special}) < len(chosen) + len(special):
+    if x is None:
+        predictors = [j for j in range(len(table.names)) if j not in special]
+    else:
+        predictors = [tables.find(name, table.names, file) for name in x.split(",")]
+    wanted = predictors + special
+    if len(set(wanted)) < len(wanted):
         raise InputError("--x, --y and --weights name one column twice.")
-    values = table.columns([*chosen, *special])
-    X = datasets.named(values[:, : len(chosen)], [table.names[j] for j in chosen])
-    return X, values[:, len(chosen)], None if weights is None else values[:, -1]
+    values, p = table.columns(wanted), len(predictors)
+    X = datasets.named(values[:, :p], [table.names[j] for j in predictors])
+    return X, values[:, p], None if weights is None else values[:, -1]
 
 
-def build(
-    file: str, y: str, x: str | None, weights: str | None, method: str | None, penalty: str | None,
-    lam: float | None = None, **given: Any,
-) -> Any:  # fmt: skip
-    """The Model or, for scad and mcp at `lam`, the stationary point."""
+def build(file: str, y: str, x: str | None, weights: str | None, method: Any, penalty: Any, **given: Any) -> Any:
+    """The Model or, for scad and mcp with `lam`, the stationary point."""
     X, response, w = load(file, y, x, weights)
-    given = {name: value for name, value in given.items() if value is not None}
-    name = (method or "lasso").lower().replace("-", "_")
+    given, name = stated(**given), method_name(method)
     if name not in METHODS or (method and penalty):
         raise InputError(f"Give --penalty, or a --method from: {', '.join(METHODS)}.")
     function = Model if penalty else METHODS[name]
     accepted = inspect.signature(function).parameters
     for extra in given.keys() - {"intercept", "standardize", "loss", *accepted}:
-        raise InputError(f"--{extra.replace('_', '-')} does not apply to {penalty or name}.")
-    if "loss" in given and "sqrt" in name:
-        raise InputError(f"{name} has its own loss, so --loss does not apply.")
-    readers = {
-        "loss": _loss,
-        "groups": lambda text: [g.strip() for g in text.split(",")],
-        "D": lambda path: _matrix(path, X),
-    }
-    given |= {option: read(given[option]) for option, read in readers.items() if option in given}
-    given |= (
-        {"penalty": _function(penalty)} if penalty else {"lam": lam} if name in NONCONVEX and lam is not None else {}
-    )
-    for option in list(accepted.values())[2:]:
-        if option.default is option.empty and option.kind != option.VAR_KEYWORD and option.name not in given:
-            raise InputError(
-                f"{name} needs --{option.name}" + (" in `convexreg fit`." if option.name == "lam" else ".")
-            )
+        raise InputError(f"{_flag(extra)} does not apply to {penalty or name}.")
+    if "loss" in given:
+        if "sqrt" in name:
+            raise InputError(f"{name} has its own loss, so --loss does not apply.")
+        given["loss"] = _loss(given["loss"])
+    if "groups" in given:
+        given["groups"] = [label.strip() for label in given["groups"].split(",")]
+    if "D" in given:
+        given["D"] = _matrix(given["D"], X)
+    if penalty:
+        given["penalty"] = _function(penalty)
+    for option in _required(function):
+        if option not in given:
+            where = " in `convexreg fit`" if option == "lam" else ""
+            raise InputError(f"{name} needs --{option}{where}.")
     return function(X, response, weights=w, **given)
+
+
+def _required(function: Callable[..., Any]) -> list[str]:
+    """The parameters after X and y that have no default."""
+    _, _, *parameters = inspect.signature(function).parameters.values()
+    return [p.name for p in parameters if p.default is p.empty and p.kind != p.VAR_KEYWORD]
 
 
 def translate(
@@ -106,33 +130,67 @@ def translate(
     y: str,
     x: str | None,
     weights: str | None,
+    method: str | None,
     **given: Any,
 ) -> conventions.Translation:
     """The Model and lam for a package's parameters. Our options go by the package's names for them."""
     X, response, w = load(file, y, x, weights)
-    names, function = conventions.parameters(convention), conventions.lookup(convention)
-    spellings = {
-        "intercept": ("intercept", "fit_intercept"),
-        "standardize": ("standardize", "normalize"),
-        "weights": ("sample_weight", "weights"),
-        "l1_ratio": ("l1_ratio", "L1_wt", *["alpha"] * (function is conventions.glmnet)),
-        "groups": ("group",),
-    }
+    strength = conventions.parameters(convention)[0]
     if lam is None:
         raise InputError("A convention takes --lam, not --t.")
-    stated: dict[str, Any] = {names[0]: lam}
-    for option, value in (given | {"weights": w}).items():
-        if value is not None and (option, value if option == "method" else "") != ("method", "lasso"):
-            if not (own := [name for name in spellings.get(option, ()) if name in names]):
-                raise InputError(
-                    f"--{option.replace('_', '-')} does not apply to {convention}. "
-                    f"--param takes: {', '.join(names[1:])}."
-                )
-            stated[own[0]] = str(value).split(",") if option == "groups" else value
-    for name, _, text in (param.partition("=") for param in params):
-        values = [_value(word.strip()) for word in text.split(",")]
-        stated[name] = values if len(values) > 1 else values[0]
-    return conventions.to_model(convention, X, response, **stated)
+    if method_name(method) != "lasso":
+        raise _does_not_apply("--method", convention)
+    settings = [Setting("--lam", strength, lam)]
+    settings += [_from_option(convention, *option) for option in stated(**given, weights=w).items()]
+    settings += [_from_param(convention, param) for param in params]
+    translation = conventions.to_model(convention, X, response, **_merged(settings))
+    P = translation.model.problem.separable
+    if method is not None and (P is None or P.l2.any()):
+        raise InputError(f"With these parameters, {convention}'s model is not a lasso. Leave out --method.")
+    return translation
+
+
+class Setting(NamedTuple):
+    """The value of one of a package's parameters, and the option that gave it."""
+
+    source: str
+    name: str
+    value: Any
+
+
+def _from_option(convention: str, option: str, value: Any) -> Setting:
+    spellings = SPELLINGS.get(option, ())
+    if option == "l1_ratio" and conventions.lookup(convention) is conventions.glmnet:
+        spellings = ("alpha",)  # which is the strength everywhere else
+    for name in spellings:
+        if name in conventions.parameters(convention):
+            return Setting(_flag(option), name, value.split(",") if option == "groups" else value)
+    raise _does_not_apply(_flag(option), convention)
+
+
+def _from_param(convention: str, param: str) -> Setting:
+    """NAME=VALUE, where VALUE may be a list with commas, and NAME may be spelt as in R."""
+    spelling, _, text = param.partition("=")
+    name = "lambda_" if spelling == "lambda" else spelling.replace(".", "_")
+    if name not in conventions.parameters(convention):
+        raise _does_not_apply(f"--param {spelling}", convention)
+    values = [_value(word.strip()) for word in text.split(",")]
+    return Setting(f"--param {spelling}", name, values if len(values) > 1 else values[0])
+
+
+def _does_not_apply(option: str, convention: str) -> InputError:
+    _, *others = conventions.parameters(convention)
+    return InputError(f"{option} does not apply to {convention}. --param takes: {', '.join(others)}.")
+
+
+def _merged(settings: list[Setting]) -> dict[str, Any]:
+    """Each parameter's value. Two options may set one parameter only if they agree."""
+    first: dict[str, Setting] = {}
+    for setting in settings:
+        earlier = first.setdefault(setting.name, setting)
+        if earlier is not setting and not np.array_equal(earlier.value, setting.value):
+            raise InputError(f"{earlier.source} and {setting.source} give one parameter two values. Keep one of them.")
+    return {name: setting.value for name, setting in first.items()}
 
 
 def _value(word: str) -> Any:

@@ -20,6 +20,8 @@ from convexreg.model.fit import Fit
 from convexreg.model.path import Path
 from convexreg.verify.audit.audit import Audit
 
+MAX_COLUMNS_FOR_S = 200  # s needs the unpenalised fit, which beyond small least squares costs more than the fit
+
 
 class Result(NamedTuple):
     text: str
@@ -55,8 +57,10 @@ def plain(value: Any) -> Any:
         return plain(value.tolist())
     if isinstance(value, list | tuple):
         return [plain(entry) for entry in value]
-    if isinstance(value, float) and not math.isfinite(value):
-        return None if math.isnan(value) else "Infinity" if value > 0 else "-Infinity"
+    if isinstance(value, float) and math.isnan(value):
+        return None
+    if isinstance(value, float) and math.isinf(value):
+        return "Infinity" if value > 0 else "-Infinity"
     return value
 
 
@@ -65,10 +69,10 @@ def by_name(names: Any, values: Any) -> dict[str, Any]:
 
 
 def certificate_record(certificate: Certificate) -> dict[str, Any]:
-    residuals = certificate.residuals.items()
-    return {"ok": certificate.ok} | {
-        name: {"value": r.value, "tolerance": r.tolerance, "ok": r.ok} for name, r in residuals
-    }
+    record: dict[str, Any] = {"ok": certificate.ok, "verdict": str(certificate.verdict)}
+    for name, residual in certificate.residuals.items():
+        record[name] = {"value": residual.value, "tolerance": residual.tolerance, "ok": residual.ok}
+    return record
 
 
 def fit_record(fit: Any) -> dict[str, Any]:
@@ -77,7 +81,7 @@ def fit_record(fit: Any) -> dict[str, Any]:
     if not isinstance(fit, Fit):
         return record | {"label": fit.label}
     found = duals.multipliers(fit)
-    if fit.model.problem.as_ridge and len(fit.coef) <= 200:  # elsewhere s costs more than the fit
+    if fit.model.problem.as_ridge and len(fit.coef) <= MAX_COLUMNS_FOR_S:
         record["s"] = fit.s
     return record | {
         "t": fit.t,
