@@ -54,8 +54,10 @@ def _quantile(tau: float, eta: Any, y: Array) -> Any:
 
 def hinge(eta: Any, y: Array) -> Any:
     """max(0, 1 - y eta), with y in {-1, 1}; the labels {0, 1} mean the same."""
-    _require(np.isin(y, (-1, 1) if y.min() < 0 else (0, 1)), y, "hinge", "in {0, 1} or {-1, 1}")
-    return cp.pos(1 - cp.multiply(np.where(y > 0, 1.0, -1.0), eta))
+    labels = (-1, 1) if y.min() < 0 else (0, 1)
+    _require(np.isin(y, labels), y, "hinge", "in {0, 1} or {-1, 1}")
+    signs = np.where(y > 0, 1.0, -1.0)
+    return cp.pos(1 - cp.multiply(signs, eta))
 
 
 def logistic(eta: Any, y: Array) -> Any:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -14,7 +14,13 @@ from convexreg.errors import CertificationError, InputError
 from convexreg.inputs import Array
 from convexreg.model.fit import Fit
 from convexreg.model.model import Model
+from convexreg.problem.problem import Problem
 from convexreg.report import Report, Table
+
+MAX_STEPS = 2000  # the steps converge only linearly, and slowly where the objective is nearly flat
+CONVERGED = 1e-15  # a KKT residual at rounding, which a further step cannot improve
+POLISHING_STEPS = 100  # after this many, any certified point will do
+LARGEST = 1e300  # lam and gamma must be finite, with room to multiply them
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -54,36 +60,63 @@ def mcp(X: Any, y: Any, lam: float, gamma: float = 3.0, **options: Any) -> Stati
     return _stationary(Model(X, y, penalties.l1, **options), lam, gamma, flat=0)
 
 
+class Slopes(NamedTuple):
+    """p'(|b|) / lam = clip(start - decay |b|, 0, 1), for each coefficient."""
+
+    start: float
+    decay: Array
+
+    def at(self, coef: Array) -> Array:
+        return np.clip(self.start - self.decay * np.abs(coef), 0, 1)
+
+    def pieces(self, coef: Array) -> Array:
+        """sign(b) times the piece that |b| lies on: 1 where p is constant, 2 quadratic, 3 linear."""
+        slopes = self.at(coef)
+        return np.sign(coef) * (1 + (slopes > 0) + (slopes == 1))
+
+
 def _stationary(model: Model, lam: float, gamma: float, flat: int) -> StationaryPoint:
-    """Local linear approximation from the lasso (Zou and Li, 2008): each step lowers the objective."""
-    lam = inputs.scalar(lam, "lam", 0, 1e300)
-    if not flat + 1 < inputs.scalar(gamma, "gamma", 0, 1e300):
+    """Local linear approximation from the lasso (Zou and Li, 2008): each step lowers the objective.
+
+    The slope of p is lam up to |b| = flat a, and falls to zero at |b| = gamma a.
+    """
+    lam = inputs.scalar(lam, "lam", 0, LARGEST)
+    if not flat + 1 < inputs.scalar(gamma, "gamma", 0, LARGEST):
         raise InputError(f"gamma must exceed {flat + 1}; it is {gamma}.")
     problem = model.problem
     a = lam / (2 * problem.data.total) or 1.0
-    fall = problem.scale / ((gamma - flat) * a)
+    slopes = Slopes(gamma / (gamma - flat), problem.scale / ((gamma - flat) * a))
 
-    def slopes(coef: Array) -> Array:
-        return np.clip(gamma / (gamma - flat) - fall * np.abs(coef), 0, 1)
+    def tangent_at(coef: Array) -> Model:
+        return model.replace(penalty=penalties.weighted_l1(slopes.at(coef)))
 
-    fit, before = model.solve(lam=lam), np.zeros(0)
-    for step in range(1, 2000):
-        v = slopes(fit.coef)
-        tangent = model.replace(penalty=penalties.weighted_l1(v))
+    fit = model.solve(lam=lam)
+    previous_pieces = np.zeros(0)
+    for step in range(1, MAX_STEPS):
+        tangent = tangent_at(fit.coef)
         certificate = duals.kkt(tangent, fit.coef, lam=lam)
-        if certificate.ok and (certificate.worst < 1e-15 or step > 100):
+        if certificate.ok and (certificate.worst < CONVERGED or step > POLISHING_STEPS):
             return StationaryPoint(fit, certificate, step)
-        piece = np.sign(fit.coef) * (1 + (v > 0) + (v == 1))
-        if problem.as_ridge and np.array_equal(piece, before):
-            # Within one piece the conditions are linear, so jump to where the steps are heading.
-            A = fit.active
-            bend = lam * (fall * problem.scale * (abs(piece) == 2))[A]
-            hessian = 2 * problem.data.design.take(A).gram() - np.diag(bend)
-            if len(A) and np.linalg.eigvalsh(hessian)[0] > 0:
-                goal, balance = fit.coef.copy(), certificate.balance
-                goal[A] -= np.linalg.solve(hessian, (balance.gradient + balance.penalty)[A])
-                there = slopes(goal)
-                if np.array_equal(np.sign(goal) * (1 + (there > 0) + (there == 1)), piece):
-                    tangent = model.replace(penalty=penalties.weighted_l1(there))
-        fit, before = tangent.solve(lam=lam), piece
-    raise CertificationError("The weighted lassos did not settle on a stationary point.", fit)
+        pieces = slopes.pieces(fit.coef)
+        if problem.as_ridge and np.array_equal(pieces, previous_pieces):
+            limit = _newton_point(problem, slopes, lam, fit.coef, certificate)
+            if limit is not None:
+                tangent = tangent_at(limit)
+        fit, previous_pieces = tangent.solve(lam=lam), pieces
+    raise CertificationError("The weighted lassos did not converge to a stationary point.", fit)
+
+
+def _newton_point(problem: Problem, slopes: Slopes, lam: float, coef: Array, certificate: Certificate) -> Array | None:
+    """The minimiser on the pieces that `coef` lies on, or None if they hold none.
+
+    There the objective is quadratic, so one Newton step finds what the weighted lassos only approach.
+    """
+    active, pieces = np.flatnonzero(coef), slopes.pieces(coef)
+    concavity = lam * (slopes.decay * problem.scale * (abs(pieces) == 2))[active]
+    hessian = 2 * problem.data.design.take(active).gram() - np.diag(concavity)
+    if not len(active) or np.linalg.eigvalsh(hessian)[0] <= 0:
+        return None
+    gradient = certificate.balance.gradient + certificate.balance.penalty
+    point = coef.copy()
+    point[active] -= np.linalg.solve(hessian, gradient[active])
+    return point if np.array_equal(slopes.pieces(point), pieces) else None

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypeVar
 
 T = TypeVar("T")
+TASKS_PER_WORKER = 8  # in one round: enough to even out their lengths, with little lost to an early stop
 
 
 def spread(task: Callable[[Any], T], items: Sequence[Any], n_jobs: int | None, label: str) -> Iterator[T]:
@@ -24,7 +25,8 @@ def spread(task: Callable[[Any], T], items: Sequence[Any], n_jobs: int | None, l
                 bar.update()
             return
         with Parallel(n_jobs) as pool:
-            for first in range(0, len(items), 8 * workers):
-                batch = items[first : first + 8 * workers]
+            size = TASKS_PER_WORKER * workers
+            for first in range(0, len(items), size):
+                batch = items[first : first + size]
                 yield from pool(delayed(task)(item) for item in batch)
                 bar.update(len(batch))

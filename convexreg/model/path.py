@@ -15,6 +15,8 @@ from convexreg.model.fit import Fit
 from convexreg.model.source import M
 from convexreg.report import Report, Table
 
+MAX_LISTED = 6  # with more columns than this, a table counts the non-zero coefficients instead
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Path(Report, Generic[M]):
@@ -40,9 +42,10 @@ class Path(Report, Generic[M]):
 
     @cached_property
     def intercepts(self) -> Array:
-        return inputs.frozen(
-            self.model.problem.intercept_of(self.coefs, self.levels) * self.model.problem.data.intercept + 0.0
-        )
+        problem = self.model.problem
+        if not problem.data.intercept:
+            return inputs.frozen(np.zeros(len(self)))
+        return inputs.frozen(problem.intercept_of(self.coefs, self.levels) + 0.0)  # never -0.0
 
     @cached_property
     def knots(self) -> Array | None:
@@ -59,21 +62,25 @@ class Path(Report, Generic[M]):
     def events(self) -> list[str]:
         """Which columns enter (+) and leave (-) at each knot, as lam falls through it."""
         names, active = self.model.problem.data.names, self.coefs != 0
-        below = active | np.vstack([active[1:], active[-1:]])
-        above = active | np.vstack([active[:1], active[:-1]])
-        return [
-            " ".join(
-                [f"-{names[j]}" for j in np.flatnonzero(up & ~on)]
-                + [f"+{names[j]}" for j in np.flatnonzero(down & ~on)]
-            )
-            for up, on, down in zip(above, active, below, strict=True)
-        ]
+        # A column that enters or leaves at a knot is zero there, and not zero at the next or the last one.
+        leaves = ~active & np.vstack([active[:1], active[:-1]])
+        enters = ~active & np.vstack([active[1:], active[-1:]])
+        events = []
+        for leaving, entering in zip(leaves, enters, strict=True):
+            words = [f"-{names[j]}" for j in np.flatnonzero(leaving)]
+            words += [f"+{names[j]}" for j in np.flatnonzero(entering)]
+            events.append(" ".join(words))
+        return events
 
     def _parts(self) -> Iterator[str | Table]:
-        names = self.model.problem.data.names if len(self.model.problem.data.names) <= 6 else ()
         yield f"{len(self)} certified fits; largest KKT residual {self.residuals.max():.1e}."
-        columns = [self.lams, self.ts, *(self.coefs.T if names else [np.count_nonzero(self.coefs, axis=1)])]
-        header = ["lam", "t", *(names or ["non-zero"])]
+        names = self.model.problem.data.names
+        columns: list[tuple[str, Any]] = [("lam", self.lams), ("t", self.ts)]
+        if len(names) <= MAX_LISTED:
+            columns += zip(names, self.coefs.T, strict=True)
+        else:
+            columns.append(("non-zero", np.count_nonzero(self.coefs, axis=1)))
         if self.complete:
-            header, columns = [*header, "change"], [*columns, self.events()]
-        yield Table(header, list(zip(*columns, strict=True)))
+            columns.append(("change", self.events()))
+        header, values = zip(*columns, strict=True)
+        yield Table(header, list(zip(*values, strict=True)))

@@ -13,11 +13,17 @@ import numpy as np
 from convexreg import inputs
 from convexreg.errors import InputError
 from convexreg.inputs import Array
-from convexreg.model import path as paths
 from convexreg.model.fit import Fit
 from convexreg.model.model import Model
+from convexreg.model.path import Path
 from convexreg.problem.problem import Problem
 from convexreg.report import Report, Table
+from convexreg.rounding import TINY, numerical_rank
+
+GRID_KEYWORDS = {"lam": "lams", "t": "ts", "s": "s"}  # each parameter, and the keyword for a grid of it
+TRACE_ROUNDING = 1e-8  # a hat matrix's trace this close to n is n: the fit interpolates
+LEAST_RESIDUAL_DF = 0.5  # a lasso's unbiased df is a whole number, so less than this means none
+LEAST_SIGMA = 1e-150  # its square is still a double
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -68,12 +74,13 @@ def grid_of(model: Model, lams: Any, ts: Any, s: Any) -> tuple[str, Array]:
         raise InputError("This model has no penalty, so there is no strength to choose.")
     if lams is ts is s is None:
         return "lam", model.default_lams
-    name, values = inputs.one_of(lams=lams, ts=ts, s=s)
-    return name.removesuffix("s") or "s", np.atleast_1d(inputs.floats(values, name))
+    keyword, values = inputs.one_of(lams=lams, ts=ts, s=s)
+    parameter = next(name for name in GRID_KEYWORDS if GRID_KEYWORDS[name] == keyword)
+    return parameter, np.atleast_1d(inputs.floats(values, keyword))
 
 
-def path_on(model: Model, parameter: str, grid: Array) -> paths.Path:
-    return model.path(**{{"lam": "lams", "t": "ts", "s": "s"}[parameter]: grid})
+def path_on(model: Model, parameter: str, grid: Array) -> Path:
+    return model.path(**{GRID_KEYWORDS[parameter]: grid})
 
 
 def as_ridge(problem: Problem, coef: Array, lam: float, frozen: bool = True) -> tuple[Array, Array, float]:
@@ -87,21 +94,36 @@ def as_ridge(problem: Problem, coef: Array, lam: float, frozen: bool = True) -> 
             "This needs least squares, ridge, the lasso or the elastic net, with squared loss. "
             "Cross-validation and the bootstrap take any model."
         )
-    kept = (coef != 0) | ((P.l1 == 0) & (not P.nonneg) & (problem.data.norms > 0) & ((lam < math.inf) | (P.l2 == 0)))
-    columns, lam = np.flatnonzero(kept), lam if lam < math.inf else 0.0
-    D = lam * (P.l2 + frozen * P.l1 / np.where(coef != 0, 2 * np.abs(coef), 1))[columns]
+    # A zero coefficient still moves with y, unless a kink, a sign constraint or an infinite lam holds it.
+    held = (P.l1 != 0) | P.nonneg | (problem.data.norms == 0)
+    if lam == math.inf:
+        held |= P.l2 != 0
+        lam = 0.0  # only unpenalised columns are left
+    columns = np.flatnonzero((coef != 0) | ~held)
+    curvature = P.l2
+    if frozen:
+        curvature = P.l2 + P.l1 / np.where(coef != 0, 2 * np.abs(coef), 1)
+    D = lam * curvature[columns]
     X = problem.data.compressed[0].take(columns).dense()
-    if len(columns) > len(X) and D.all():  # the same matrix, through the smaller system
-        H = np.linalg.solve((X / D) @ X.T + np.eye(len(X)), X / D).T
-    else:
-        length = np.sqrt(problem.data.norms[columns] ** 2 + D)
-        stacked = np.vstack([X, np.diag(np.sqrt(D))]) / length
-        H = np.linalg.pinv(stacked, 1e-14)[:, : len(X)] / length[:, None]
+    H = _ridge_map(X, D, problem.data.norms[columns])
     return columns, H, float(np.einsum("ij,ji->", H, X))
 
 
+def _ridge_map(X: Array, D: Array, norms: Array) -> Array:
+    """(X'X + diag D)^-1 X', by a pseudo-inverse where that is singular. `norms` are X's column lengths."""
+    n, p = X.shape
+    if p > n and D.all():  # the same matrix, through the smaller system
+        return np.linalg.solve((X / D) @ X.T + np.eye(n), X / D).T
+    lengths = np.sqrt(norms**2 + D)
+    stacked = np.vstack([X, np.diag(np.sqrt(D))]) / lengths
+    U, singular_values, Vt = np.linalg.svd(stacked, full_matrices=False)
+    rank = numerical_rank(singular_values)
+    return (Vt[:rank].T / singular_values[:rank]) @ U[:n, :rank].T / lengths[:, None]
+
+
 def _parameters(problem: Problem, coef: Array, lam: float, frozen: bool) -> float:
-    return as_ridge(problem, coef, lam, frozen)[2] + problem.data.intercept
+    _, _, trace = as_ridge(problem, coef, lam, frozen)
+    return trace + problem.data.intercept
 
 
 def degrees_of_freedom(fit: Fit, *, unbiased: bool = False) -> float:
@@ -116,7 +138,7 @@ def degrees_of_freedom(fit: Fit, *, unbiased: bool = False) -> float:
 def gcv_score(rss: Any, df: Any, n: int) -> Array:
     """RSS / (n (1 - df / n)^2)"""
     with np.errstate(divide="ignore", invalid="ignore"):
-        return np.where(df < n - 1e-8, rss / (n * (1 - df / n) ** 2), np.inf)
+        return np.where(df < n - TRACE_ROUNDING, rss / (n * (1 - df / n) ** 2), np.inf)
 
 
 def _scored(
@@ -127,9 +149,8 @@ def _scored(
     parameter, values = grid_of(model, *grid)
     path = path_on(model, parameter, values)
     rss = np.array([problem.loss_at(coef, 0.0) for coef in path.coefs])
-    df = np.array(
-        [_parameters(problem, coef, lam, name == "GCV") for coef, lam in zip(path.coefs, path.lams, strict=True)]
-    )
+    frozen = name == "GCV"  # the other criteria take the unbiased df
+    df = np.array([_parameters(problem, coef, lam, frozen) for coef, lam in zip(path.coefs, path.lams, strict=True)])
     return Selection(model, name, parameter, values, score(rss, df, problem.data.n))
 
 
@@ -143,15 +164,16 @@ def cp(model: Model, *, lams: Any = None, ts: Any = None, s: Any = None, sigma: 
     if sigma is None:
         full = model.solve(lam=0)
         left = model.problem.data.n - degrees_of_freedom(full, unbiased=True)
-        if left < 0.5:
+        if left < LEAST_RESIDUAL_DF:
             raise InputError("Cp needs sigma=, since the unpenalised fit leaves no residuals.")
         sigma = math.sqrt(full.loss / left)
-    variance = inputs.scalar(sigma, "sigma", 1e-150) ** 2
+    variance = inputs.scalar(sigma, "sigma", LEAST_SIGMA) ** 2
     return _scored(model, "Cp", (lams, ts, s), lambda rss, df, n: rss / variance - n + 2 * df)
 
 
 def _likelihood(rss: Array, df: Array, n: int) -> Array:
-    return np.where(df < n - 0.5, n * np.log(rss / n + 1e-300), np.inf)
+    """n log(RSS / n): minus twice the Gaussian log-likelihood, up to a constant."""
+    return np.where(df < n - LEAST_RESIDUAL_DF, n * np.log(rss / n + TINY), np.inf)
 
 
 def aic(model: Model, *, lams: Any = None, ts: Any = None, s: Any = None) -> Selection:
@@ -171,7 +193,8 @@ def model_error(coef: Any, truth: Any, covariance: Any) -> float:
         labels = coef.model.problem.data.labels
         coef = dict(zip(labels, coef.coef, strict=True)) if labels else coef.coef
     coef = getattr(coef, "coef", coef)
-    names = names or (tuple(map(str, coef.keys())) if inputs.is_labelled(coef) else None)
+    if not names and inputs.is_labelled(coef):
+        names = inputs.labels_of(coef)
     coef, truth = inputs.by_name(coef, names, "coef"), inputs.by_name(truth, names, "truth")
     error = inputs.vector(coef, "coef", V.shape[1]) - inputs.vector(truth, "truth", V.shape[0])
     return float(error @ V @ error)

@@ -17,10 +17,14 @@ from convexreg.model.model import Model
 from convexreg.penalties import ZeroAt
 from convexreg.problem.solution import UNPENALISED, Solution
 from convexreg.report import Report, Table
+from convexreg.rounding import TINY
 from convexreg.routes import given
 from convexreg.select.criteria import gcv_score
 
-MAX_COLUMNS = 40
+MAX_COLUMNS = 40  # the search takes exponential time, and a subset must fit in a 64-bit mask
+MAX_CONDITION = 1e5  # the search works on (X'X)^-1, so it loses the square of this and keeps six digits
+LEAST_REMAINDER = 1e-9  # a unit column with less than this outside the chosen ones would have a t of mere rounding
+BATCH_ENTRIES = 2e5  # enough matrix entries for NumPy to outweigh Python, and few enough to stay in cache
 
 
 class Step(NamedTuple):
@@ -42,8 +46,12 @@ class Subsets(Report):
 
     @property
     def gcv(self) -> dict[int, float]:
-        data = self.model.problem.data
-        return {k: float(gcv_score(np.array(rss), k + data.intercept, data.n)) for k, rss in self.rss.items()}
+        return {size: _gcv(self.model, size, rss) for size, rss in self.rss.items()}
+
+    @property
+    def _best_size(self) -> int:
+        scores = self.gcv
+        return min(scores, key=lambda size: scores[size])
 
     @cached_property
     def fits(self) -> list[Fit | None]:
@@ -53,8 +61,7 @@ class Subsets(Report):
     @cached_property
     def fit(self) -> Fit:
         """The fit with the least GCV."""
-        scores = self.gcv
-        return self._fit(min(scores, key=lambda k: scores[k]))
+        return self._fit(self._best_size)
 
     def _fit(self, size: int) -> Fit:
         data, columns = self.model.problem.data, self.subsets[size]
@@ -62,7 +69,8 @@ class Subsets(Report):
         if size == data.p:
             return plain.solve()
         if size:
-            coef[columns] = Model.of(plain.problem.changed(data=plain.problem.given.narrowed(columns))).solve().coef
+            narrowed = plain.problem.changed(data=plain.problem.given.narrowed(columns))
+            coef[columns] = Model.of(narrowed).solve().coef
         model = plain.replace(constraints=ZeroAt(np.setdiff1d(np.arange(data.p), columns)))
         answer = given.judged(model.problem, UNPENALISED, Solution(coef, route="reference"))
         return model.accept(answer, UNPENALISED)
@@ -73,7 +81,12 @@ class Subsets(Report):
         names, scores = self.model.names, self.gcv
         rows = [(k, self.rss[k], scores[k], ", ".join(names[j] for j in subset)) for k, subset in self.subsets.items()]
         yield Table(("size", "RSS", "GCV", "columns"), rows)
-        yield f"GCV is least with {min(scores, key=lambda k: scores[k])} columns."
+        yield f"GCV is least with {self._best_size} columns."
+
+
+def _gcv(model: Model, size: int, rss: float) -> float:
+    data = model.problem.data
+    return float(gcv_score(np.array(rss), size + data.intercept, data.n))
 
 
 def _prepared(model: Model, keep: Any) -> tuple[Array, Array, list[int]]:
@@ -86,59 +99,104 @@ def _prepared(model: Model, keep: Any) -> tuple[Array, Array, list[int]]:
         raise InputError(f"keep names {unknown[0]!r}, which is no column of X.")
     design, y = problem.data.compressed
     X = design.dense() / np.where(problem.data.norms > 0, problem.data.norms, 1)
-    return X, y, list(dict.fromkeys(names.index(k) if k in names else int(k) for k in kept))
+    numbers = [names.index(k) if k in names else int(k) for k in kept]
+    return X, y, list(dict.fromkeys(numbers))
+
+
+class GramSchmidt:
+    """X[:, chosen] = QR and z = Q'y, a column at a time. `remainder` and `residual` are (I - QQ') X and (I - QQ') y."""
+
+    def __init__(self, X: Array, y: Array) -> None:
+        self.remainder, self.residual = X, y
+        self.chosen: list[int] = []
+        self.rows: list[Array] = []  # of Q'X
+        self.z: list[float] = []
+
+    @property
+    def rss(self) -> float:
+        return float(self.residual @ self.residual)
+
+    def gains(self) -> Array:
+        """sqrt(the fall in RSS) if each column were added; -1 for one that depends on the chosen columns."""
+        lengths = np.linalg.norm(self.remainder, axis=0)
+        return np.where(lengths > LEAST_REMAINDER, np.abs(self.residual @ self.remainder) / (lengths + TINY), -1.0)
+
+    def add(self, j: int) -> None:
+        q = self.remainder[:, j] / np.linalg.norm(self.remainder[:, j])
+        self.chosen.append(j)
+        self.rows.append(q @ self.remainder)
+        self.z.append(q @ self.residual)
+        self.remainder = self.remainder - np.outer(q, self.rows[-1])
+        self.residual = self.residual - self.z[-1] * q
+
+
+class Move(NamedTuple):
+    """A column added or dropped, with its t statistic, and the subset and RSS after that."""
+
+    action: str
+    column: int
+    t: float
+    subset: list[int]
+    rss: float
 
 
 def stepwise(model: Model, keep: Any = ()) -> Subsets:
     """Add the column of largest |t| until none is left, then drop the one of least |t| until only
     `keep` is left. The least GCV on the way wins. The model's penalty plays no part.
     """
-    (X, y, kept), data = _prepared(model, keep), model.problem.data
-    free, trace = data.n - data.intercept, []
-    chosen: list[int] = []
-    subsets: dict[int, Array] = {}
-    least: dict[int, float] = {}
-
-    def record(rss: Any, action: str = "", j: int = 0, t: float = 0.0) -> None:
-        k = len(chosen)
-        if rss < least.get(k, np.inf):
-            subsets[k], least[k] = np.array(sorted(chosen), dtype=np.int64), float(rss)
-        if action:
-            trace.append(
-                Step(action, model.names[j], float(t), k, float(gcv_score(np.array(rss), k + data.intercept, data.n)))
-            )
-
-    # Addition is Gram-Schmidt: `rest` and r are X and y with the chosen columns projected out.
-    rest, r = X.copy(), y.copy()
-    R: list[Any] = []
-    z: list[Any] = []
-    while True:
-        if len(chosen) == len(kept):
-            record(r @ r)
-        lengths = np.linalg.norm(rest, axis=0)
-        gains = np.where(lengths > 1e-9, np.abs(r @ rest) / (lengths + 1e-300), -1.0)
-        j = kept[len(chosen)] if len(chosen) < len(kept) else int(np.argmax(gains))
-        if gains[j] < 0 and len(chosen) < len(kept):
+    X, y, kept = _prepared(model, keep)
+    df = model.problem.data.n - model.problem.data.intercept
+    factor = GramSchmidt(X, y)
+    for j in kept:
+        if factor.gains()[j] < 0:
             raise InputError(f"{model.names[j]!r} depends on the other columns that must stay.")
-        if gains[j] < 0 or (len(chosen) >= len(kept) and len(chosen) + 1 >= free):
-            break
-        q = rest[:, j] / lengths[j]
-        R, z, chosen = [*R, q @ rest], [*z, q @ r], [*chosen, j]
-        rest, r = rest - np.outer(q, R[-1]), r - z[-1] * q
-        if len(chosen) > len(kept):
-            record(r @ r, "add", j, gains[j] / np.sqrt(r @ r / (free - len(chosen)) + 1e-300))
-    # Deletion downdates the inverse of the triangular factor: with V = R^-1, (X'X)^-1 = V V'.
-    k, rss = len(chosen), r @ r
-    V = scipy.linalg.solve_triangular(np.array(R)[:, chosen], np.eye(k)) if k else np.zeros((0, 0))
-    fitted = np.array(z)
-    while len(chosen) > len(kept):
+        factor.add(j)
+    subsets = {len(kept): np.array(sorted(kept), dtype=np.int64)}
+    rss = {len(kept): factor.rss}
+    moves = list(_additions(factor, df))
+    moves += _deletions(factor, df, len(kept))
+    trace = []
+    for move in moves:
+        size = len(move.subset)
+        trace.append(Step(move.action, model.names[move.column], move.t, size, _gcv(model, size, move.rss)))
+        if move.rss < rss.get(size, np.inf):
+            subsets[size], rss[size] = np.array(sorted(move.subset), dtype=np.int64), move.rss
+    return Subsets(model, subsets, rss, tuple(trace))
+
+
+def _t_statistic(gain: float, rss: float, residual_df: int) -> float:
+    """|t| = sqrt(the fall in RSS) / sigma, with sigma from the larger fit."""
+    return float(gain / np.sqrt(rss / residual_df + TINY))
+
+
+def _additions(factor: GramSchmidt, df: int) -> Iterator[Move]:
+    """Extend `factor` while an independent column, and a degree of freedom for sigma, are left."""
+    while len(factor.chosen) + 1 < df:
+        gains = factor.gains()
+        j = int(np.argmax(gains))
+        if gains[j] < 0:
+            return
+        factor.add(j)
+        t = _t_statistic(gains[j], factor.rss, df - len(factor.chosen))
+        yield Move("add", j, t, list(factor.chosen), factor.rss)
+
+
+def _deletions(factor: GramSchmidt, df: int, staying: int) -> Iterator[Move]:
+    """Drop all but the first `staying` columns, by downdating V = R^-1: coef = V z and (X'X)^-1 = V V'."""
+    chosen, rss, z = list(factor.chosen), factor.rss, np.array(factor.z)
+    if len(chosen) == staying:
+        return
+    V = scipy.linalg.solve_triangular(np.array(factor.rows)[:, chosen], np.eye(len(chosen)))
+    while len(chosen) > staying:
         lengths = np.linalg.norm(V, axis=1)
-        losses = np.abs(V @ fitted) / lengths
-        i = len(kept) + int(np.argmin(losses[len(kept) :]))
-        t, q = losses[i] / np.sqrt(rss / (free - len(chosen)) + 1e-300), V[i] / lengths[i]
-        V, rss = np.delete(V - np.outer(V @ q, q), i, axis=0), rss + losses[i] ** 2
-        record(rss, "drop", chosen.pop(i), t)
-    return Subsets(model, dict(sorted(subsets.items())), dict(sorted(least.items())), tuple(trace))
+        gains = np.abs(V @ z) / lengths
+        i = staying + int(np.argmin(gains[staying:]))
+        t = _t_statistic(gains[i], rss, df - len(chosen))
+        q = V[i] / lengths[i]
+        V = np.delete(V - np.outer(V @ q, q), i, axis=0)
+        rss += float(gains[i] ** 2)
+        column = chosen.pop(i)
+        yield Move("drop", column, t, list(chosen), rss)
 
 
 class Nodes(NamedTuple):
@@ -163,51 +221,85 @@ def best_subset(model: Model, keep: Any = ()) -> Subsets:
     if p > MAX_COLUMNS:
         raise TooLargeError(f"best_subset takes up to {MAX_COLUMNS} columns, and X has {p}. Use stepwise.")
     X, y, kept = _prepared(model, keep)
+    root = _root(X, y, kept)
+    # The least RSS known for each size, and its subset as a bit mask. Stepwise gives a good start.
+    best, masks = np.full(p + 1, np.inf), np.zeros(p + 1, np.int64)
+    start = stepwise(model, keep)
+    for size, subset in start.subsets.items():
+        best[size], masks[size] = start.rss[size], (1 << subset).sum()
+    best[p], masks[p] = root.rss[0], root.members[0]
+    _search(root, best, masks)
+
+    subsets, rss = {}, {}
+    for size in range(len(kept), p + 1):  # the search's own RSS carries the rounding of every downdate
+        subsets[size] = np.flatnonzero((masks[size] >> np.arange(p)) & 1)
+        columns = X[:, subsets[size]]
+        residual = y - columns @ np.linalg.lstsq(columns, y, rcond=None)[0]
+        rss[size] = float(residual @ residual)
+    return Subsets(model, subsets, rss)
+
+
+def _root(X: Array, y: Array, kept: list[int]) -> Nodes:
+    """The fit on all columns."""
+    p = X.shape[1]
     U, d, Vt = np.linalg.svd(X, full_matrices=False)
-    if len(d) < p or d[-1] < 1e-5 * d[0]:
+    if len(d) < p or d[-1] * MAX_CONDITION <= d[0]:
         raise InputError("best_subset needs columns that are far from dependent (condition under 1e5). Use stepwise.")
-    best, masks, start = np.full(p + 1, np.inf), np.zeros(p + 1, np.int64), stepwise(model, keep)
-    for k, subset in start.subsets.items():
-        best[k], masks[k] = start.rss[k], (1 << subset).sum()
-    free, residual = np.setdiff1d(np.arange(p), kept), y - U @ (U.T @ y)
-    best[p], masks[p] = residual @ residual, 2**p - 1
-    inverse = ((Vt.T / d**2) @ Vt)[np.ix_(free, free)]
-    root = Nodes(masks[[p]], np.array([p]), best[[p]], free[None], ((U.T @ y / d) @ Vt)[None, free], inverse[None])
-    waiting: list[list[Nodes]] = [[] for _ in range(p + 1)]
-    waiting[len(free)].append(root)
-    while depths := [m for m in range(1, p + 1) if waiting[m]]:
-        crowded = [m for m in depths if sum(len(part.rss) for part in waiting[m]) * m * m > 2e5]
-        m = crowded[0] if crowded else depths[-1]  # large batches for speed, small depths first for memory
-        nodes, waiting[m] = Nodes(*map(np.concatenate, zip(*waiting[m], strict=True))), []
+    free = np.setdiff1d(np.arange(p), kept)
+    residual = y - U @ (U.T @ y)
+    coef = (U.T @ y / d) @ Vt
+    inverse = (Vt.T / d**2) @ Vt
+    return Nodes(
+        members=np.array([2**p - 1], dtype=np.int64),
+        size=np.array([p]),
+        rss=np.array([residual @ residual]),
+        free=free[None],
+        coef=coef[None, free],
+        inverse=inverse[np.ix_(free, free)][None],
+    )
+
+
+def _search(root: Nodes, best: Array, masks: Array) -> None:
+    """Lower `best` and `masks` in place. Nodes with the same number m of free columns branch together."""
+    waiting: list[list[Nodes]] = [[] for _ in best]
+    waiting[root.free.shape[1]].append(root)
+    while pending := [m for m in range(1, len(waiting)) if waiting[m]]:
+        # Branch near the root to fill large batches; clear a full batch near the leaves first, to save memory.
+        full = [m for m in pending if sum(len(part.rss) for part in waiting[m]) * m * m > BATCH_ENTRIES]
+        m = full[0] if full else pending[-1]
+        nodes = Nodes(*map(np.concatenate, zip(*waiting[m], strict=True)))
+        waiting[m] = []
         for children in _branch(nodes, best, masks):
             waiting[children.free.shape[1]].append(children)
-    subsets = {k: np.flatnonzero(masks[k] >> np.arange(p) & 1) for k in range(len(kept), p + 1)}
-    exact = {k: y - X[:, s] @ np.linalg.lstsq(X[:, s], y, rcond=None)[0] for k, s in subsets.items()}
-    return Subsets(model, subsets, {k: float(r @ r) for k, r in exact.items()})
 
 
 def _branch(nodes: Nodes, best: Array, masks: Array) -> Iterator[Nodes]:
     """Child i drops the i-th most important free column, and keeps the more important ones for good."""
     count, m = nodes.free.shape
     rows = np.arange(count)[:, None]
-    costs = nodes.coef**2 / nodes.inverse[:, np.arange(m), np.arange(m)]
+    costs = nodes.coef**2 / nodes.inverse[:, np.arange(m), np.arange(m)]  # the rise in RSS if a column is dropped
     order = np.argsort(-costs, axis=1)
-    rss, free = nodes.rss[:, None] + costs[rows, order], nodes.free[rows, order]
-    members, size = nodes.members[:, None] - (1 << free), nodes.size - 1
+    free = nodes.free[rows, order]
+    rss = nodes.rss[:, None] + costs[rows, order]
+    members = nodes.members[:, None] - (1 << free)
+    size = nodes.size - 1
+
+    # The last child has the least RSS, so only it can set a record.
     for k in np.unique(size[rss[:, -1] < best[size]]):
         winner = np.argmin(np.where(size == k, rss[:, -1], np.inf))
         best[k], masks[k] = rss[winner, -1], members[winner, -1]
+
+    # A child is worth branching if its RSS is below the record of some size that it can still shrink to.
     bound = np.maximum.accumulate(np.where(best < np.inf, best, 0)[::-1])[::-1]
-    open_ = rss < bound[(nodes.size - m)[:, None] + np.arange(m)]
-    for i in np.flatnonzero(open_[:, :-1].any(axis=0)):
-        live = np.flatnonzero(open_[:, i])
+    least_size = (nodes.size - m)[:, None] + np.arange(m)
+    promising = rss < bound[least_size]
+    for i in np.flatnonzero(promising[:, :-1].any(axis=0)):
+        live = np.flatnonzero(promising[:, i])
         rest = order[live, i:]
-        block, coef = (
-            nodes.inverse[live[:, None, None], rest[:, :, None], rest[:, None, :]],
-            nodes.coef[live[:, None], rest],
-        )
-        pull = block[:, 1:, 0] / block[:, :1, 0]
-        inverse = block[:, 1:, 1:] - pull[:, :, None] * block[:, :1, 1:]
-        yield Nodes(
-            members[live, i], size[live], rss[live, i], free[live, i + 1 :], coef[:, 1:] - pull * coef[:, :1], inverse
-        )
+        inverse = nodes.inverse[live[:, None, None], rest[:, :, None], rest[:, None, :]]
+        coef = nodes.coef[live[:, None], rest]
+        # Dropping the first of these columns is one step of Gaussian elimination.
+        multipliers = inverse[:, 1:, 0] / inverse[:, :1, 0]
+        inverse = inverse[:, 1:, 1:] - multipliers[:, :, None] * inverse[:, :1, 1:]
+        coef = coef[:, 1:] - multipliers * coef[:, :1]
+        yield Nodes(members[live, i], size[live], rss[live, i], free[live, i + 1 :], coef, inverse)
