@@ -8,12 +8,20 @@ from typing import Any
 import numpy as np
 
 from convexreg.errors import InputError
+from convexreg.inputs import Array
 from convexreg.model.fit import Fit
 from convexreg.model.model import Model
 from convexreg.model.path import Path
-from convexreg.plot.style import BLUE, GREEN, GREY, RED, SYMBOLS, axes, names_of
+from convexreg.plot.style import BLUE, GREEN, GREY, RED, SYMBOLS, axes, coefficient_label, legend_below, names_of
 from convexreg.select.criteria import Selection
 from convexreg.select.cross_validation import CrossValidation
+
+# Beyond these numbers, a picture is too crowded to read.
+MAX_COLOURED_PATHS = 10
+MAX_MARKED_KNOTS = 40
+MAX_HORIZONTAL_NAMES = 10
+MAX_NAMES = 30
+MAX_STEMS = 60
 
 
 def path(subject: Model | Path, against: str | None = None, *, ax: Any = None) -> Any:
@@ -21,33 +29,43 @@ def path(subject: Model | Path, against: str | None = None, *, ax: Any = None) -
     found = subject.path() if isinstance(subject, Model) else subject
     model = found.model
     against = against or ("s" if model.full_radius else "t")
-    if against not in SYMBOLS or (against == "s" and not model.full_radius):
-        raise InputError('against must be "t", "lam" or, where the unpenalised fit has a positive P, "s".')
     order = np.argsort(-found.lams, kind="stable")
-    x = (found.lams if against == "lam" else found.ts / (model.full_radius if against == "s" else 1))[order]
+    x = _strengths(found, against)[order]
     coefs = (found.coefs * model.problem.scale)[order]
-    ax = axes(ax, "Coefficient paths", SYMBOLS[against], "standardised " * model.standardize + "coefficient")
-    for knot in x[found.lams[order] > 0] if found.complete and len(found) <= 40 else []:
-        ax.axvline(knot, color=GREY, lw=0.7, ls=":")
+    ax = axes(ax, "Coefficient paths", SYMBOLS[against], coefficient_label(model))
+    marks_knots = found.complete and len(found) <= MAX_MARKED_KNOTS
+    if marks_knots:
+        for knot in x[found.lams[order] > 0]:
+            ax.axvline(knot, color=GREY, lw=0.7, ls=":")
     ax.axhline(0, color="black", lw=0.6)
-    used = [j for j in np.argsort(-np.abs(coefs).max(axis=0), kind="stable") if coefs[:, j].any()]
-    ax.plot(x, coefs[:, used[10:]], color="lightgrey", lw=0.8) if used[10:] else None
-    shown = sorted(used[:10], key=lambda j: -coefs[-1, j])
-    lines = [
-        ax.plot(x, coefs[:, j], lw=2.2, marker="o" * (found.complete and len(found) <= 40), ms=4)[0] for j in shown
-    ]
+    _draw_paths(ax, x, coefs, names_of(model), marker="o" if marks_knots else "")
     if against == "lam":
         ax.set_xscale("linear" if found.complete or not x.all() else "log")
         ax.invert_xaxis()
-    ax.legend(
-        lines,
-        [names_of(model)[j] for j in shown],
-        fontsize=12,
-        frameon=False,
-        loc="center left",
-        bbox_to_anchor=(1, 0.5),
-    )
     return ax
+
+
+def _strengths(found: Path, against: str) -> Array:
+    if against == "lam":
+        return found.lams
+    if against == "t":
+        return found.ts
+    if against == "s" and found.model.full_radius:
+        return found.ts / found.model.full_radius
+    raise InputError('against must be "t", "lam" or, where the unpenalised fit has a positive P, "s".')
+
+
+def _draw_paths(ax: Any, x: Array, coefs: Array, names: list[str], marker: str) -> None:
+    """The largest coefficients in colour, listed in the order in which they end, and the rest in grey."""
+    peaks = np.abs(coefs).max(axis=0)
+    largest_first = [j for j in np.argsort(-peaks, kind="stable") if peaks[j] > 0]
+    coloured, grey = largest_first[:MAX_COLOURED_PATHS], largest_first[MAX_COLOURED_PATHS:]
+    if grey:
+        ax.plot(x, coefs[:, grey], color="lightgrey", lw=0.8)
+    coloured.sort(key=lambda j: -coefs[-1, j])
+    lines = [ax.plot(x, coefs[:, j], lw=2.2, marker=marker, ms=4)[0] for j in coloured]
+    labels = [names[j] for j in coloured]
+    ax.legend(lines, labels, fontsize=12, frameon=False, loc="center left", bbox_to_anchor=(1, 0.5))
 
 
 def t_to_lambda(subject: Model | Path, *, ax: Any = None) -> Any:
@@ -67,39 +85,56 @@ def t_to_lambda(subject: Model | Path, *, ax: Any = None) -> Any:
 
 def kkt(fit: Fit, *, ax: Any = None) -> Any:
     """Each correlation, minus the loss's gradient, against what the penalty can balance."""
-    problem, balance, P = fit.model.problem, fit.certificate.balance, fit.model.problem.as_ridge
-    pull, at, active = -balance.gradient / problem.scale, np.arange(len(fit.coef)), fit.coef != 0
+    problem, p = fit.model.problem, len(fit.coef)
+    correlations = -fit.certificate.balance.gradient / problem.scale
     label = r"$2\,x_j^\top W r$" if problem.squared else "minus the gradient of the loss"
-    ax = axes(ax, rf"Stationarity at $\lambda$ = {fit.lam:.5g}", "" if len(at) <= 30 else "column", label)
-    if P and P.l1.any() and not P.l2.any() and fit.lam < math.inf:
-        edges, bound = np.arange(len(at) + 1) - 0.5, fit.lam * P.l1 / problem.scale
-        lower = np.minimum(pull, -bound).min() * 1.1 if P.nonneg else -bound
-        ax.stairs(bound, edges, baseline=lower, fill=True, color=GREEN, alpha=0.15, label=r"within the bound $\lambda$")
-        for side in (1, -1)[: 2 - P.nonneg]:
-            ax.stairs(side * bound, edges, baseline=None, color=GREEN, lw=1.5)
-    else:
-        held = (balance.penalty + balance.constraints) / problem.scale
-        ax.plot(at, held, "_", color=GREEN, ms=22, mew=2, label=r"$\lambda\,\times$ subgradient")
-    ax.vlines(at, 0, pull, color=GREY, lw=1 if len(at) <= 60 else 0)
-    ax.plot(at[active], pull[active], "o", color=BLUE, ms=9 if len(at) <= 60 else 5, label="non-zero coefficient")
-    ax.plot(
-        at[~active], pull[~active], "o", color=RED, mfc="white", ms=9 if len(at) <= 60 else 3, label="zero coefficient"
-    )
+    ax = axes(ax, rf"Stationarity at $\lambda$ = {fit.lam:.5g}", "" if p <= MAX_NAMES else "column", label)
+    _draw_balance(ax, fit, correlations)
+    _draw_correlations(ax, correlations, active=fit.coef != 0)
     ax.axhline(0, color="black", lw=0.6)
     ax.use_sticky_edges = False
     ax.margins(y=0.1)
-    if len(at) <= 30:
-        ax.set_xticks(at, names_of(fit.model), rotation=0 if len(at) <= 10 else 90)
-    ax.legend(fontsize=12, frameon=False, loc="upper center", bbox_to_anchor=(0.5, -0.13), ncols=3)
+    if p <= MAX_NAMES:
+        ax.set_xticks(np.arange(p), names_of(fit.model), rotation=0 if p <= MAX_HORIZONTAL_NAMES else 90)
+    legend_below(ax)
     return ax
+
+
+def _draw_balance(ax: Any, fit: Fit, correlations: Array) -> None:
+    """For a lasso, the band |correlation| <= lam; otherwise lam times the subgradient, plus the constraints' share."""
+    problem, p = fit.model.problem, len(fit.coef)
+    P, balance = problem.as_ridge, fit.certificate.balance
+    if P is None or not problem.has_knots or fit.lam == math.inf:
+        balanced = (balance.penalty + balance.constraints) / problem.scale
+        ax.plot(np.arange(p), balanced, "_", color=GREEN, ms=22, mew=2, label=r"$\lambda\,\times$ subgradient")
+        return
+    edges = np.arange(p + 1) - 0.5
+    bound = fit.lam * P.l1 / problem.scale
+    # Under beta >= 0 there is no lower bound, so the band runs past the lowest point.
+    lower = 1.1 * np.minimum(correlations, -bound).min() if P.nonneg else -bound
+    ax.stairs(bound, edges, baseline=lower, fill=True, color=GREEN, alpha=0.15, label=r"within the bound $\lambda$")
+    ax.stairs(bound, edges, baseline=None, color=GREEN, lw=1.5)
+    if not P.nonneg:
+        ax.stairs(-bound, edges, baseline=None, color=GREEN, lw=1.5)
+
+
+def _draw_correlations(ax: Any, correlations: Array, active: Array) -> None:
+    at = np.arange(len(correlations))
+    stem_width, active_size, zero_size = (1, 9, 9) if len(at) <= MAX_STEMS else (0, 5, 3)
+    ax.vlines(at, 0, correlations, color=GREY, lw=stem_width)
+    ax.plot(at[active], correlations[active], "o", color=BLUE, ms=active_size, label="non-zero coefficient")
+    ax.plot(at[~active], correlations[~active], "o", color=RED, mfc="white", ms=zero_size, label="zero coefficient")
 
 
 def selection(result: Selection, *, ax: Any = None) -> Any:
     """A CV, GCV, Cp, AIC or BIC curve, with its choice."""
     symbol, order = SYMBOLS[result.parameter], np.argsort(result.grid)
-    grid, score, crossed = (result.grid[order], result.score[order], isinstance(result, CrossValidation))
-    name = "Cross-validation" if crossed else result.criterion
-    ax = axes(ax, f"{name} chooses {symbol} = {result.best:.4g}", symbol, "mean held-out loss" if crossed else name)
+    grid, score = result.grid[order], result.score[order]
+    if isinstance(result, CrossValidation):
+        name, label = "Cross-validation", "mean held-out loss"
+    else:
+        name = label = result.criterion
+    ax = axes(ax, f"{name} chooses {symbol} = {result.best:.4g}", symbol, label)
     ax.plot(grid, score, color=BLUE, lw=2.2)
     ax.axvline(result.best, color=RED, lw=1.5, label="least score")
     if isinstance(result, CrossValidation):
@@ -110,5 +145,5 @@ def selection(result: Selection, *, ax: Any = None) -> Any:
         ax.set_xscale("log")
     if 0 < 10 * score.min() < score[np.isfinite(score)].max():
         ax.set_yscale("log")
-    ax.legend(fontsize=12, frameon=False, loc="upper center", bbox_to_anchor=(0.5, -0.13), ncols=3)
+    legend_below(ax)
     return ax

@@ -24,3 +24,11 @@ def axes(ax: Any, title: str, x: str, y: str, size: tuple[float, float] = (8, 5)
 
 def names_of(model: Model) -> list[str]:
     return [name.replace("$", r"\$") for name in model.names]  # a name is text, never mathematics
+
+
+def legend_below(ax: Any, fontsize: int = 12, y: float = -0.13) -> None:
+    ax.legend(fontsize=fontsize, frameon=False, loc="upper center", bbox_to_anchor=(0.5, y), ncols=3)
+
+
+def coefficient_label(model: Model) -> str:
+    return "standardised coefficient" if model.standardize else "coefficient"
