@@ -28,12 +28,13 @@ def judge(paper: str, claim: Claim) -> Verdict:
     stated = claim.test()
     if stated.holds:
         return Verdict(paper, claim.where, claim.text, "not refuted", stated.words)
-    mend = claim.condition or claim.correction
-    again = mend[1]() if mend else None
-    if not (mend and again and again.holds):
-        return Verdict(paper, claim.where, claim.text, "false", stated.words)
-    verdict = "true only under a condition" if claim.condition else "false"
-    return Verdict(paper, claim.where, claim.text, verdict, stated.words, mend[0], again.words)
+    if amendment := claim.condition or claim.correction:
+        text, test = amendment
+        amended = test()
+        if amended.holds:
+            verdict = "true only under a condition" if claim.condition else "false"
+            return Verdict(paper, claim.where, claim.text, verdict, stated.words, text, amended.words)
+    return Verdict(paper, claim.where, claim.text, "false", stated.words)
 
 
 @dataclass(frozen=True, repr=False)
@@ -43,12 +44,16 @@ class Verdicts(Report):
     def _parts(self) -> Iterator[str | Table]:
         for paper in PAPERS:
             yield f"## {paper}"
-            for v in (v for v in self.verdicts if v.paper == paper):
-                lines = [f"- Claim: {v.claim}", f"- Evidence: {v.evidence}"]
-                if v.amended:
-                    kind = "Corrected" if v.verdict == "false" else "Condition"
-                    lines += [f"- {kind}: {v.amended}", f"- Evidence for that: {v.amended_evidence}"]
-                yield f"### {v.where}: {v.verdict}\n\n" + "\n".join(lines)
+            yield from (_section(verdict) for verdict in self.verdicts if verdict.paper == paper)
+
+
+def _section(verdict: Verdict) -> str:
+    lines = [f"### {verdict.where}: {verdict.verdict}", "", f"- Claim: {verdict.claim}"]
+    lines.append(f"- Evidence: {verdict.evidence}")
+    if verdict.amended:
+        kind = "Corrected" if verdict.verdict == "false" else "Condition"
+        lines += [f"- {kind}: {verdict.amended}", f"- Evidence for that: {verdict.amended_evidence}"]
+    return "\n".join(lines)
 
 
 def verdicts() -> Verdicts:

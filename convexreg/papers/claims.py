@@ -9,10 +9,15 @@ import numpy as np
 
 from convexreg import exact
 from convexreg.inputs import Array
-from convexreg.model import catalogue as methods
+from convexreg.model.catalogue import lasso, ols
+from convexreg.model.fit import Fit
 from convexreg.verify.falsify.search import Falsification, falsify, falsify_claim
 
 TRIALS = 200
+RTOL = 1e-8  # the papers' formulas invert X'X, which costs up to half the digits
+ATOL = 1e-12  # rounding, where both sides should be zero; the search's data are of order 1
+MARGIN = 1e-9  # a strict inequality must hold by this much, or rounding could decide it
+APART = 1e-6  # numbers that a hypothesis calls distinct differ by this much, far more than MARGIN
 
 
 class Evidence(NamedTuple):
@@ -40,47 +45,44 @@ def show(values: Any) -> str:
 
 
 def close(a: Any, b: Any) -> bool:
-    return bool(np.abs(np.subtract(a, b)).max() <= 1e-8 * (np.abs(a).max() + np.abs(b).max()) + 1e-12)
+    size = np.abs(a).max() + np.abs(b).max()
+    return bool(np.abs(np.subtract(a, b)).max() <= RTOL * size + ATOL)
 
 
-def _evidence(search: Falsification, strength: bool = True) -> Evidence:
+def _evidence(search: Falsification, has_strength: bool = True) -> Evidence:
     if (found := search.counterexample) is None:
         # Rounding can tip a trial in or out of a hypothesis, so the count is given to one digit.
-        count = int(str(search.trials)[0].ljust(len(str(search.trials)), "0"))
-        return Evidence(count > 0, f"no counter-example in {'at least ' * (count < TRIALS)}{count} trials.")
+        unit = 10 ** (len(str(search.trials)) - 1)
+        count = search.trials // unit * unit
+        amount = f"at least {count}" if count < TRIALS else count
+        return Evidence(count > 0, f"no counter-example in {amount} trials.")
     X = "I" if np.array_equal(found.X, np.eye(len(found.y))) else show(found.X)
-    words = f"X = {X}, y = {show(found.y)}" + f", {found.form} = {show(found.value)}" * strength
+    words = f"X = {X}, y = {show(found.y)}"
+    if has_strength:
+        words += f", {found.form} = {show(found.value)}"
     if found.claimed is not None:
         words += f" gives {show(found.claimed)}, but the solution is {show(found.correct)}"
-    return Evidence(
-        False,
-        words
-        + (
-            "; confirmed in exact arithmetic."
-            if found.proved
-            else f". {found.error}"
-            if found.error
-            else " is a counter-example."
-        ),
-    )
+    if found.proved:
+        return Evidence(False, f"{words}; confirmed in exact arithmetic.")
+    if found.error:
+        return Evidence(False, f"{words}. {found.error}")
+    return Evidence(False, f"{words} is a counter-example.")
 
 
-def formula(function: Callable[..., Any], method: Any = methods.lasso, **options: Any) -> Test:
+def formula(function: Callable[..., Any], method: Any = lasso, **options: Any) -> Test:
     """function(X, y, value) is the solution."""
-    return lambda: _evidence(falsify(function, method, trials=TRIALS, **options), method is not methods.ols)
+    return lambda: _evidence(falsify(function, method, trials=TRIALS, **options), method is not ols)
 
 
-def of_b0(
-    function: Callable[[Array, float], Any], method: Any = methods.lasso, assume: Any = None, **options: Any
-) -> Test:
+def of_b0(function: Callable[[Array, float], Any], method: Any = lasso, assume: Any = None, **options: Any) -> Test:
     """function(b0, value) is the solution where X'X = I, and assume(b0, value) holds."""
     given = assume and (lambda X, y, value: assume(X.T @ y, value))
     return formula(lambda X, y, value: function(X.T @ y, value), method, design="orthonormal", assume=given, **options)
 
 
-def always(predicate: Callable[[Any], Any], method: Any = methods.lasso, **options: Any) -> Test:
+def always(predicate: Callable[[Any], Any], method: Any = lasso, **options: Any) -> Test:
     """The predicate holds for every fit or, with on="path", every path."""
-    strength = method is not methods.ols and options.get("on") != "path"
+    strength = method is not ols and options.get("on") != "path"
     return lambda: _evidence(falsify_claim(predicate, method, trials=TRIALS, **options), strength)
 
 
@@ -88,7 +90,8 @@ def at(function: Callable[[Array, float], Any], b0: list[float], t: float, then:
     """A lasso formula at one telling point, and if it passes there, the search `then`."""
 
     def test() -> Evidence:
-        model, claimed = (methods.lasso(np.eye(len(b0)), b0, intercept=False), function(np.array(b0, dtype=float), t))
+        model = lasso(np.eye(len(b0)), b0, intercept=False)
+        claimed = function(np.array(b0, dtype=float), t)
         if proof := exact.verify(model, claimed, t=t):
             return then()
         return Evidence(
@@ -103,6 +106,16 @@ def at(function: Callable[[Array, float], Any], b0: list[float], t: float, then:
     return test
 
 
+def gram(fit: Fit, k: float = 0.0) -> Array:
+    """X'X + kI"""
+    return fit.model.X.T @ fit.model.X + k * np.eye(len(fit.coef))
+
+
+def b0_of(subject: Any) -> Array:
+    """X'y for a fit or a path: the least-squares fit where X'X = I."""
+    return subject.model.X.T @ subject.model.y
+
+
 def standardised(X: Array) -> Array:
     return (X - X.mean(axis=0)) / X.std(axis=0)
 
@@ -112,9 +125,8 @@ def unit_gram(n_times: bool) -> Test:
 
     def test() -> Evidence:
         X = standardised(np.array([[1.0, 1], [1, -1], [-1, 1], [-1, -1]]))
-        return Evidence(
-            close(X.T @ X, np.eye(2) * len(X) ** n_times), f"for n = 4 rows (+-1, +-1), X'X = {show(X.T @ X)}."
-        )
+        claimed = len(X) * np.eye(2) if n_times else np.eye(2)
+        return Evidence(close(X.T @ X, claimed), f"for n = 4 rows (+-1, +-1), X'X = {show(X.T @ X)}.")
 
     return test
 
@@ -124,4 +136,4 @@ def leaves_singly(path: Any) -> bool:
 
 
 def is_monotone(path: Any) -> bool:
-    return bool((np.diff(np.abs(path.coefs), axis=0) >= -1e-9 * np.abs(path.coefs).max()).all())
+    return bool((np.diff(np.abs(path.coefs), axis=0) >= -MARGIN * np.abs(path.coefs).max()).all())

@@ -12,15 +12,27 @@ from convexreg import closed_form, datasets, exact
 from convexreg.inputs import Array
 from convexreg.model.catalogue import lasso, ridge
 from convexreg.model.fit import Fit
-from convexreg.papers.claims import Claim, Evidence, Test, always, close, leaves_singly, of_b0, show, unit_gram
-
-
-def b0_of(subject: Any) -> Array:
-    return subject.model.X.T @ subject.model.y
+from convexreg.papers.claims import (
+    APART,
+    ATOL,
+    MARGIN,
+    Claim,
+    Evidence,
+    Test,
+    always,
+    b0_of,
+    close,
+    leaves_singly,
+    of_b0,
+    show,
+    unit_gram,
+)
 
 
 def orthonormal(predicate: Callable[[Any], Any], assume: Any = None, **options: Any) -> Test:
-    return always(predicate, design="orthonormal", assume=assume and (lambda X, y, t: assume(X.T @ y, t)), **options)
+    """The predicate holds where X'X = I and assume(b0, t) does."""
+    given = assume and (lambda X, y, t: assume(X.T @ y, t))
+    return always(predicate, design="orthonormal", assume=given, **options)
 
 
 def binding(b0: Array, t: float) -> bool:
@@ -29,19 +41,20 @@ def binding(b0: Array, t: float) -> bool:
 
 def distinct(b0: Array, t: float) -> bool:
     """The sizes |b0_j| differ from each other and from zero."""
-    return np.diff(np.sort(np.abs(b0)), prepend=0).min() > 1e-6
+    return np.diff(np.sort(np.abs(b0)), prepend=0).min() > APART
 
 
 def rising(b0: Array, t: float) -> bool:
-    return len(b0) > 2 and np.diff(b0, prepend=0).min() > 1e-6
+    return len(b0) > 2 and np.diff(b0, prepend=0).min() > APART
 
 
 def lemma_1(b0: Array, t: float) -> Array:
     """Equation (8), at the first j that meets condition (6)."""
     for j in range(len(b0)):
-        if b0[j] - (cut := (b0[j:].sum() - t) / (len(b0) - j)) >= -1e-12 * b0[-1]:
+        gamma = (b0[j:].sum() - t) / (len(b0) - j)
+        if b0[j] - gamma >= -ATOL * b0[-1]:
             break
-    return np.append(np.zeros(j), b0[j:] - cut)
+    return np.append(np.zeros(j), b0[j:] - gamma)
 
 
 def knot(b0: Array, j: int) -> float:
@@ -53,10 +66,9 @@ def inference_1(reverse: bool) -> Test:
     """Just the coefficients from j on are non-zero, for the t that the two inequalities allow."""
 
     def holds(fit: Fit) -> bool:
-        b0, t, slack = b0_of(fit), fit.strength.value, 1e-9 * fit.strength.value
-        allowed = [
-            j for j in range(1, len(b0)) if knot(b0, j) + slack < t and (t <= knot(b0, j - 1) + slack) == reverse
-        ]
+        b0, t = b0_of(fit), fit.strength.value
+        exceeds = [t > knot(b0, j) + MARGIN * t for j in range(len(b0))]
+        allowed = [j for j in range(1, len(b0)) if exceeds[j] and exceeds[j - 1] != reverse]
         return all(close(fit.coef[:j], 0 * b0[:j]) and fit.coef[j] > 0 for j in allowed)
 
     return orthonormal(holds, rising)
@@ -75,7 +87,7 @@ def worked_example() -> Evidence:
         (1, 9): lambda t: [0, 0, (t - 1) / 2, (t + 1) / 2],
         (0, 1): lambda t: [0, 0, 0, t],
     }
-    # The path is straight between knots, so the ends of each piece settle it.
+    # The path is straight between knots, so the ends of each piece decide it.
     holds = all(exact.verify(model, piece(Fraction(t)), t=t) for ends, piece in pieces.items() for t in ends)
     ts = model.path().ts[-2:0:-1]
     return Evidence(
@@ -85,7 +97,8 @@ def worked_example() -> Evidence:
 
 
 def one_at_a_time() -> Evidence:
-    ties, path = (orthonormal(leaves_singly, on="path")(), lasso(*datasets.diabetes(), standardize=True).path())
+    ties = orthonormal(leaves_singly, on="path")()
+    path = lasso(*datasets.diabetes(), standardize=True).path()
     returning = [word[1:] for event in path.events() for word in event.split() if word[0] == "-"]
     return Evidence(
         ties.holds and not returning,
@@ -144,17 +157,17 @@ CLAIMS = [
     Claim(
         "3, Theorem 1",
         "If no b0_j is zero, the lasso sets some coefficients to zero (for some t > 0).",
-        orthonormal(some_zero, lambda b0, t: len(b0) > 1 and np.abs(b0).min() > 1e-6, on="path"),
+        orthonormal(some_zero, lambda b0, t: len(b0) > 1 and np.abs(b0).min() > APART, on="path"),
         condition=(
             "The |b0_j| are not all equal, as the proof concedes for p = 2.",
-            orthonormal(some_zero, lambda b0, t: np.ptp(np.abs(b0)) > 1e-6, on="path"),
+            orthonormal(some_zero, lambda b0, t: np.ptp(np.abs(b0)) > APART, on="path"),
         ),
     ),
     Claim(
         "3, Theorem 1 at p = 2",
         "For t <= |b0_2| - |b0_1|, the first coefficient is zero.",
         orthonormal(
-            lambda fit: abs(fit.coef[0]) <= 1e-12 * abs(b0_of(fit)[1]),
+            lambda fit: abs(fit.coef[0]) <= ATOL * abs(b0_of(fit)[1]),
             lambda b0, t: len(b0) == 2 and t <= abs(b0[1]) - abs(b0[0]),
         ),
     ),
