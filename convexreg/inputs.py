@@ -86,11 +86,13 @@ def require_convertible(value: Any, label: str) -> None:
     """Refuse what np.asarray would drop in silence: masks, categories, and labels that differ by row."""
     require_unmasked(value, label)
     require_no_categories(value, label)
-    if not isinstance(value, list | tuple) or set(map(type, value)) <= {float, int, list, np.ndarray}:
+    if not isinstance(value, list | tuple):
         return
-    for i, row in enumerate(value):
-        require_unmasked(row, f"Row {i} of {label}")
-    if len({labels_of(row) for row in value if is_labelled(row)}) > 1:
+    kinds = set(map(type, value))  # far quicker than looking at each row of a long list
+    if any(issubclass(kind, np.ma.MaskedArray) for kind in kinds):
+        for i, row in enumerate(value):
+            require_unmasked(row, f"Row {i} of {label}")
+    if any(map(is_labelled, kinds)) and len({labels_of(row) for row in value if is_labelled(row)}) > 1:
         raise InputError(f"The rows of {label} differ in their labels or in their order. Make a data frame of them.")
 
 
@@ -133,9 +135,13 @@ def require_same_row_order(**given: Any) -> None:
         _require_same_places(indexes[first], indexes[second], f"{first} and {second}")
 
 
-def _require_fixed_order(value: Any, label: str) -> None:
+def require_collected(value: Any, label: str) -> None:
     if is_lazy_polars(value):
         raise InputError(f"{label} is a LazyFrame, whose rows have no fixed order. Call collect() first.")
+
+
+def _require_fixed_order(value: Any, label: str) -> None:
+    require_collected(value, label)
     if is_dask(value) and shuffles(value):
         raise InputError(
             f"After a merge, a sort or a shuffle, Dask may give the rows of {label} and of the other arguments in "

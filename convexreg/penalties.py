@@ -125,7 +125,7 @@ def group(groups: Any, weights: Any = None) -> Penalty:
     """
     if inputs.is_labelled(groups):
         return ByName(partial(group, weights=deepcopy(weights)), (deepcopy(groups),))
-    if not isinstance(groups, Iterable):
+    if isinstance(groups, str) or not isinstance(groups, Iterable):
         raise InputError(GROUPS_RULE)
     groups = list(groups)
     scalars = [entry for entry in groups if np.ndim(entry) == 0]

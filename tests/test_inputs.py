@@ -54,6 +54,7 @@ def spoiled(array, at, value):
         (lambda: cr.sqrt_lasso(X, y, loss=cr.losses.squared), "its own loss"),
         (lambda: cr.group_sqrt_lasso(X, y, [0, 0, 1], loss=cr.losses.squared), "its own loss"),
         (lambda: cr.group_lasso(X, y, ["g", pd.NA, "h"]), "none missing"),
+        (lambda: cr.group_lasso(X, y, "g,h"), "one label a column"),
         (lambda: cr.generalized_lasso(X, y, [[1, 2, 3], [1]]), "rectangular"),
     ],
 )

@@ -242,5 +242,6 @@ def test_polars_frames():
     close(cr.ols(X, y).solve().predict(lazy), y)
     row = polars.DataFrame({"c": [1], "b": [1], "a": [2]})
     close(*(cr.lasso(X, y, penalty_weights=v).solve(lam=300).coef for v in (row, [2, 1, 1])))
-    with pytest.raises(cr.InputError, match="collect"):
-        cr.ols(lazy, y)
+    for A, b in ((lazy, y), (dd.from_pandas(X, npartitions=2), lazy.select("a"))):
+        with pytest.raises(cr.InputError, match="collect"):
+            cr.ols(A, b)

@@ -14,6 +14,8 @@ from convexreg.model.fit import Fit
 from convexreg.report import unabridged
 from convexreg.verify.audit.audit import audit
 
+AUDIT_TOLERANCE = 1e-4  # as in `audit`: loose enough for a solver that stops early, or for printed coefficients
+
 plot_option = click.option("--plot", type=click.Path(dir_okay=False), help="Save a picture: .png, .svg or .pdf.")
 
 
@@ -101,7 +103,7 @@ def path(plot: Any, **options: Any) -> Result:
 @click.option("--lam", type=float, help="The strength: the package's lambda or alpha, or else our lam.")
 @click.option("--t", type=float, help="The ball's radius, without a convention.")
 @click.option("--param", "params", multiple=True, metavar="NAME=VALUE", help="Any other parameter of the package.")
-@click.option("--tol", default=1e-4, show_default=True, help="The KKT violation allowed.")
+@click.option("--tol", default=AUDIT_TOLERANCE, show_default=True, help="The KKT violation allowed.")
 @reported
 def audit_command(coef: str, convention: Any, lam: Any, t: Any, params: Any, tol: float, **options: Any) -> Result:
     """Say whether another program's coefficients are optimal, and if not, why not."""

@@ -94,7 +94,8 @@ def _in_one_order(given: dict[str, Any]) -> list[Any]:
     """X, y and the weights as Dask arrays, whose rows belong together each time they are computed."""
     present = {label: value for label, value in given.items() if value is not None}
     for label, value in present.items():
-        inputs.require_no_categories(value, label)
+        inputs.require_collected(value, label)
+        inputs.require_convertible(value, label)
     if all(hasattr(value, "to_dask_array") and inputs.shuffles(value) for value in present.values()):
         arrays = _from_one_graph(present)
     else:
