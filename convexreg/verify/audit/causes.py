@@ -5,22 +5,19 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator
 from enum import StrEnum
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
 
 from convexreg import penalties
-from convexreg.errors import CertificationError, InputError
 from convexreg.inputs import Array
 from convexreg.model.model import Model
 from convexreg.problem import data as dataset
 from convexreg.problem.elastic import Elastic
 from convexreg.problem.solution import Strength
+from convexreg.verify.audit.measures import Measures, implied_lam
 from convexreg.verify.audit.tolerance import intercept_fits, optimum, unrounded
-
-if TYPE_CHECKING:
-    from convexreg.verify.audit.audit import Audit
 
 
 class Cause(StrEnum):
@@ -72,14 +69,6 @@ def known_factor(model: Model, ratio: float, within: float) -> str | None:
         (k for k, v in factors.items() if v not in (0, 1)), key=lambda k: round(abs(math.log(ratio / factors[k])), 12)
     )
     return name + notes.get(name, "") if abs(ratio / factors[name] - 1) <= within else None
-
-
-def implied_lam(model: Model, coef: Array) -> float:
-    """The multiplier of the ball whose surface passes through `coef`."""
-    try:
-        return model.solve(t=model.problem.penalty_at(coef)).lam if model.penalty else 0.0
-    except (InputError, CertificationError):  # the point may be outside the penalty's domain
-        return math.nan
 
 
 def _as_mix(P: Elastic, scale: Array) -> tuple[float, Array, Array]:
@@ -135,7 +124,7 @@ def _stories(model: Model, coef: Array, intercept: float | None, lam: float) -> 
         )
 
 
-def _other_mix(audit: Audit, model: Model) -> tuple[Story, float] | None:
+def _other_mix(audit: Measures, model: Model) -> tuple[Story, float] | None:
     """The l1 and l2 strengths on `model` that best explain the gradients of the non-zero coefficients."""
     coef, P, scale, used = audit.coef, model.problem.separable, model.problem.scale, np.flatnonzero(audit.coef)
     if not model.problem.smooth or P is None or not P.penalised.any() or len(used) < 3:
@@ -160,7 +149,7 @@ def _distance(story: Story, strength: Strength) -> float:
     return float(np.linalg.norm((story.coef - best) * norms) / (np.linalg.norm(best * norms) + 1e-300))
 
 
-def diagnose(audit: Audit) -> tuple[Cause, str]:
+def diagnose(audit: Measures) -> tuple[Cause, str]:
     model, coef, strength, tol = audit.model, audit.coef, audit.strength, audit.tol
     # A solver that solved another problem did so to its own tolerance, which may be looser.
     enough = max(tol, min(0.02 * audit.violation, 0.02))
@@ -230,7 +219,7 @@ def diagnose(audit: Audit) -> tuple[Cause, str]:
     return _unfinished(audit)
 
 
-def _unfinished(audit: Audit) -> tuple[Cause, str]:
+def _unfinished(audit: Measures) -> tuple[Cause, str]:
     """Causes that are no other convex problem's solution."""
     coef, best, balance, tol = audit.coef, audit.optimum.coef, audit.certificate.balance, audit.tol
     used = coef != 0
