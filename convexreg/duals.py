@@ -28,23 +28,35 @@ from convexreg.routes.intercept import best_level
 from convexreg.routes.judge import Answer, judge
 
 __all__ = ["gamma", "kkt", "lambda_interval", "lambda_max", "lambda_to_t", "multipliers", "t_to_lambda"]
+
 CANCELLING = 1e5  # terms of the fit this many times y round to about 1e-9 of it
+LEVEL_ROUNDING = 1e-14  # of the level: the checker excuses this much by itself
+ORTHOGONAL = 1e-12  # of c: what forming X'WX may lose, for columns that a QR factorisation gave
+LARGEST_INTERCEPT = 1e300  # leaves room to add to it
+MOST_IN_ORDER = 40  # past this many columns, a table shows the non-zero coefficients first
+INTERCEPT = "(Intercept)"  # R's label
 
 
 def aligned(model: Model, coef: Any, intercept: Any) -> tuple[Any, Any]:
     """(coef, intercept), with labelled coefficients put in the order of the model's columns."""
     if not isinstance(model, Model):
         raise InputError(f"The first argument must be a Model, not {type(model).__name__}.")
-    if hasattr(coef, "keys") and "(Intercept)" in list(coef.keys()) and "(Intercept)" not in model.names:
-        if intercept is not None and intercept != coef["(Intercept)"]:
-            raise InputError('coef holds an "(Intercept)" that differs from intercept=. Give one of them.')
-        coef, intercept = {k: v for k, v in coef.items() if k != "(Intercept)"}, coef["(Intercept)"]
-    coef = inputs.by_name(
-        coef[0] if np.shape(coef) == (1, len(model.names)) else coef, model.problem.data.labels, "coef"
-    )
-    if np.size(coef) == len(model.names) + 1:
+    p = len(model.names)
+    if hasattr(coef, "keys") and INTERCEPT in list(coef.keys()) and INTERCEPT not in model.names:
+        if intercept is not None and intercept != coef[INTERCEPT]:
+            raise InputError(f'coef holds an "{INTERCEPT}" that differs from intercept=. Give one of them.')
+        intercept = coef[INTERCEPT]
+        coef = {name: value for name, value in coef.items() if name != INTERCEPT}
+    if np.shape(coef) == (1, p):  # as scikit-learn's classifiers hold it
+        coef = coef[0]
+    coef = inputs.by_name(coef, model.problem.data.labels, "coef")
+    if np.size(coef) == p + 1:
         raise InputError("coef has one entry more than X has columns. Pass the intercept as intercept=.")
     return coef, intercept
+
+
+def finite_intercept(intercept: Any) -> float:
+    return inputs.scalar(intercept, "intercept", -LARGEST_INTERCEPT, LARGEST_INTERCEPT)
 
 
 def candidate(model: Model, coef: Any, intercept: Any) -> Solution:
@@ -54,25 +66,20 @@ def candidate(model: Model, coef: Any, intercept: Any) -> Solution:
     coef = inputs.vector(coef, "coef", problem.data.p)
     if intercept is None:
         return Solution(coef, best_level(problem, coef))
-    intercept = inputs.scalar(intercept, "intercept", -1e300, 1e300)
+    intercept = finite_intercept(intercept)
     if not model.intercept and intercept != 0:
         raise InputError(f"The model has no intercept, but intercept={intercept:g} was given.")
+    return Solution(coef, _level_of(problem, coef, intercept))
+
+
+def _level_of(problem: Problem, coef: Array, intercept: float) -> float:
+    """The centred intercept. Beside large means the caller's cannot hold its last digits, so the best are taken."""
     level = intercept - problem.intercept_of(coef, 0.0)
-    # An intercept in the caller's units cannot hold the level's last digits beside large means.
     rounding = ROUNDING * (abs(intercept) + np.abs(coef) @ np.abs(problem.data.x_mean.value))
-    best = best_level(problem, coef) if rounding > 1e-14 * abs(level) else level
-    return Solution(coef, best if abs(level - best) <= rounding else level)
-
-
-def excess(best: Fit, coef: Array) -> tuple[float, float]:
-    """How far loss + lam P at `coef` exceeds its least value, and how far rounding alone could move
-    it at the optimum. Both are relative to that value, plus a trace of the loss with no columns."""
-    problem, lam = best.model.problem, best.lam if best.lam < math.inf else 0.0
-    least = best.loss + (lam and lam * best.t)
-    value = problem.loss_at(coef, best_level(problem, coef)) + (lam and lam * problem.penalty_at(coef))
-    scale = abs(least) + 1e-6 * abs(problem.loss_at(0 * coef, 0.0)) + 1e-300
-    blur = 16 * inputs.EPS * np.abs(best.coef) @ problem.data.norms
-    return max(value - least, 0.0) / scale, float(blur * (blur + 2 * math.sqrt(scale)) / scale)
+    if rounding <= LEVEL_ROUNDING * abs(level):
+        return level
+    best = best_level(problem, coef)
+    return best if abs(level - best) <= rounding else level
 
 
 def kkt(model: Model, coef: Any, *, intercept: Any = None, lam: Any = None, t: Any = None) -> Certificate:
@@ -81,9 +88,11 @@ def kkt(model: Model, coef: Any, *, intercept: Any = None, lam: Any = None, t: A
     Judges any coefficients, against the whole subdifferential. In the ball form it finds the
     multiplier that suits them best. Without `intercept`, the best one for `coef` is taken.
     """
-    point, strength, problem = candidate(model, coef, intercept), model.strength(lam, t), model.problem
+    point = candidate(model, coef, intercept)
+    problem, strength = model.problem, model.strength(lam, t)
     answer = given.judged(problem, strength, point)
-    if answer.certificate.verdict is Verdict.inconclusive or (answer.ok and leans_on_rounding(problem, point.coef)):
+    undecided = answer.certificate.verdict is Verdict.inconclusive
+    if undecided or (answer.ok and leans_on_rounding(problem, point.coef)):
         answer = _beside_the_optimum(model, strength, answer)
     if answer.ok and strength.ball and not problem.as_ridge and answer.certificate.lam < math.inf:
         answer = ends.with_least_multiplier(problem, strength, answer)
@@ -92,7 +101,8 @@ def kkt(model: Model, coef: Any, *, intercept: Any = None, lam: Any = None, t: A
 
 def leans_on_rounding(problem: Problem, coef: Array) -> bool:
     """Whether the coefficients cancel so heavily that their own rounding would excuse a real excess."""
-    return bool(np.abs(coef) @ problem.data.norms > CANCELLING * problem.spread * problem.data.total**0.5)
+    terms = np.abs(coef) @ problem.data.norms
+    return bool(terms > CANCELLING * problem.spread * problem.data.total**0.5)
 
 
 def _beside_the_optimum(model: Model, strength: Strength, answer: Answer) -> Answer:
@@ -102,13 +112,13 @@ def _beside_the_optimum(model: Model, strength: Strength, answer: Answer) -> Ans
     except (CertificationError, InputError):
         return answer
     point, rival = answer.solution, (best.coef, best.level)
-    own = judge(model.problem, strength, point._replace(witness=point.witness._replace(rival=rival)))
+    own_witness = point.witness._replace(rival=rival)
+    own = judge(model.problem, strength, point._replace(witness=own_witness))
     if own.certificate.verdict is not Verdict.inconclusive:
         return own
-    lent = judge(
-        model.problem, strength, point._replace(lam=best.lam, witness=best.certificate.witness._replace(rival=rival))
-    )
-    return lent if lent.ok else own
+    borrowed_witness = best.certificate.witness._replace(rival=rival)
+    borrowed = judge(model.problem, strength, point._replace(lam=best.lam, witness=borrowed_witness))
+    return borrowed if borrowed.ok else own
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -123,30 +133,41 @@ class Multipliers(Report):
     subgradient: Array  # of P, in the caller's units; NaN where lam is 0 or infinite
 
     def _parts(self) -> Iterator[str | Table]:
-        fit, balance = self.fit, self.fit.certificate.balance
-        header = ["column", "coef", "gradient", "subgradient", "lam x subgradient"]
-        columns = [fit.model.names, fit.coef, self.gradient, self.subgradient, balance.penalty]
-        if self.constraints:
-            header, columns = [*header, "constraints"], [*columns, balance.constraints]
-        total = [f"{v:.1e}" for v in balance.gradient + balance.penalty + balance.constraints + 0.0]
         yield f"Stationarity at lam = {number(self.lam)}: each line sums to zero."
-        if fit.model.standardize:
-            scale = fit.model.problem.scale
-            columns[2:] = [column / scale for column in columns[2:]]
-            total = [f"{v:.1e}" for v in np.sum([columns[2], *columns[4:]], axis=0) + 0.0]
+        if self.fit.model.standardize:
             yield "Gradients are shown for the standardised columns, which the penalty sees."
-        order = np.argsort(fit.coef == 0, kind="stable") if len(fit.coef) > 40 else range(len(fit.coef))
-        yield Table([*header, "sum"], [[column[j] for column in (*columns, total)] for j in order])
+        yield self._stationarity()
         yield "Complementary slackness: each product is zero."
-        rows = [
-            (
-                bound.name + (f" {list(at)}" if at else ""),
-                *(float(np.asarray(v)[at]) for v in (*bound[1:], bound.product)),
-            )
-            for bound in (self.ball, *self.constraints)
-            for at in np.ndindex(np.shape(bound.slack))
-        ]
-        yield Table(("constraint", "multiplier", "slack", "product"), rows)
+        yield self._slackness()
+
+    def _stationarity(self) -> Table:
+        fit, balance = self.fit, self.fit.certificate.balance
+        scale = fit.model.problem.scale
+        gradient, penalty, constraints = self.gradient / scale, balance.penalty / scale, balance.constraints / scale
+        columns = {
+            "column": fit.model.names,
+            "coef": fit.coef,
+            "gradient": gradient,
+            "subgradient": self.subgradient / scale,
+            "lam x subgradient": penalty,
+        }
+        if self.constraints:
+            columns["constraints"] = constraints
+        columns["sum"] = [f"{total + 0.0:.1e}" for total in gradient + penalty + constraints]
+
+        order = np.arange(len(fit.coef))
+        if len(order) > MOST_IN_ORDER:
+            order = np.argsort(fit.coef == 0, kind="stable")
+        return Table(list(columns), [[column[j] for column in columns.values()] for j in order])
+
+    def _slackness(self) -> Table:
+        rows = []
+        for bound in (self.ball, *self.constraints):
+            columns = [np.asarray(values) for values in (bound.multiplier, bound.slack, bound.product)]
+            for index in np.ndindex(np.shape(bound.slack)):
+                name = f"{bound.name} {list(index)}" if index else bound.name
+                rows.append((name, *(float(column[index]) for column in columns)))
+        return Table(("constraint", "multiplier", "slack", "product"), rows)
 
 
 def multipliers(fit: Fit) -> Multipliers:
@@ -179,33 +200,39 @@ def gamma(fit: Fit) -> Gamma:
     P = fit.model.problem.as_ridge
     if P is None or P.l1.any() == P.l2.any():
         raise InputError("gamma is defined for the lasso and for ridge, with squared loss.")
-    c, lasso = orthogonal_scale(fit.model), P.l1.any()
-    if c is None and not lasso:
-        raise InputError("Ridge shrinks by one factor 1 / (1 + gamma) only where X'WX = cI.")
-    result = Gamma(fit.lam / (2 if lasso else 1) / (c or 1))
-    result.meaning = (
-        "the bound on the correlations |x_j'Wr|; X'WX is not cI, so it is no soft threshold"
-        if c is None
-        else "the soft threshold"
-        if lasso
-        else "ridge shrinks by 1 / (1 + gamma)"
-    )
+    c = orthogonal_scale(fit.model)
+    if not P.l1.any():
+        if c is None:
+            raise InputError("Ridge shrinks by one factor 1 / (1 + gamma) only where X'WX = cI.")
+        return _gamma(fit.lam / c, "ridge shrinks by 1 / (1 + gamma)")
+    if c is None:
+        return _gamma(fit.lam / 2, "the bound on the correlations |x_j'Wr|; X'WX is not cI, so it is no soft threshold")
+    return _gamma(fit.lam / 2 / c, "the soft threshold")
+
+
+def _gamma(value: float, meaning: str) -> Gamma:
+    result = Gamma(value)
+    result.meaning = meaning
     return result
 
 
 def orthogonal_scale(model: Model) -> float | None:
     """c, if X'WX = cI for the centred columns that the penalty sees."""
     data, scale = model.problem.data, model.problem.scale
-    squares = (data.norms / scale) ** 2
-    c = float(squares.mean())
-    if data.p > data.n or c == 0 or np.abs(squares - c).max() > 1e-12 * c:
+    diagonal = (data.norms / scale) ** 2
+    c = float(diagonal.mean())
+    if data.p > data.n or c == 0 or np.abs(diagonal - c).max() > ORTHOGONAL * c:
         return None
-    return c if np.abs(data.gram / scale / scale[:, None] - c * np.eye(data.p)).max() <= 1e-12 * c else None
+    gram = data.gram / scale / scale[:, None]
+    return c if np.abs(gram - c * np.eye(data.p)).max() <= ORTHOGONAL * c else None
 
 
 def _mapped(values: Any, convert: Callable[[Array], Array]) -> Any:
+    """`convert` on a number or an array of any shape."""
     array = inputs.floats(values, "The strength")
-    result = np.array(convert(array.ravel())).reshape(array.shape) if array.size else array
+    if not array.size:
+        return array
+    result = np.array(convert(array.ravel())).reshape(array.shape)
     return result if result.ndim else float(result)
 
 

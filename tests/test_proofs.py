@@ -175,5 +175,5 @@ def test_the_papers_verdicts_and_their_page():
 def test_huge_cancelling_coefficients_do_not_pass_the_margin(method):
     model = method([[1, 1], [2, 2], [3, 3]], [1, 2, 4], intercept=False)
     strength = {"lam": 1} if model.penalty else {}
-    assert is_optimal(model, model.solve(**strength).coef[::-1], strength, 1e-9)
-    assert not is_optimal(model, np.array([-1e13, 1e13 + 5]), strength, 1e-9)
+    assert is_optimal(model, model.solve(**strength).coef[::-1], model.strength(**strength), 1e-9)
+    assert not is_optimal(model, np.array([-1e13, 1e13 + 5]), model.strength(**strength), 1e-9)

@@ -12,30 +12,43 @@ import numpy as np
 from convexreg import duals, inputs
 from convexreg.model.model import Model
 from convexreg.report import Report, Table
-from convexreg.verify.audit import causes, tolerance
-from convexreg.verify.audit.causes import Cause
+from convexreg.verify.audit.causes import Cause, Diagnosis
+from convexreg.verify.audit.hypotheses import diagnose
 from convexreg.verify.audit.measures import Measures
+from convexreg.verify.audit.precision import best_score, intercept_fits
+
+DEFAULT_TOL = 1e-4  # converged solvers of other packages pass it, and a 1% error in lam does not
+MOST_COLUMNS_SHOWN = 20
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Audit(Measures, Report):
-    """The measures of an answer, with the cause of any failure."""
+    """`optimal` says whether every KKT violation is within `tol` of the penalty's gradient.
+
+    `violations` has one entry a coefficient, and `violation` is the worst of all conditions.
+    What needs the certified optimum is computed on first use.
+    """
+
+    def __bool__(self) -> bool:
+        return self.optimal
 
     @cached_property
-    def _diagnosis(self) -> tuple[Cause, str]:
-        return causes.diagnose(self)
+    def _diagnosis(self) -> Diagnosis:
+        return diagnose(self)
 
     @property
     def cause(self) -> Cause:
-        return Cause.none if self.optimal else self._diagnosis[0]
+        return Cause.none if self.optimal else self._diagnosis.cause
 
     @property
     def explanation(self) -> str:
-        words = (
-            f"The answer is {'' if self.optimal else 'not '}optimal at {self.strength}, to a tolerance of {self.tol:g}."
-        )
-        words += "" if self.optimal else f" {self._diagnosis[1]}"
-        return words + (" The solution is not unique, and any optimal one is accepted." if self.unique is False else "")
+        verdict = "optimal" if self.optimal else "not optimal"
+        sentences = [f"The answer is {verdict} at {self.strength}, to a tolerance of {self.tol:g}."]
+        if not self.optimal:
+            sentences.append(self._diagnosis.words)
+        if self.unique is False:
+            sentences.append("The solution is not unique, and any optimal one is accepted.")
+        return " ".join(sentences)
 
     def _parts(self) -> Iterator[str | Table]:
         yield self.explanation
@@ -43,22 +56,31 @@ class Audit(Measures, Report):
             "cause": str(self.cause),
             "KKT violation": f"{self.violation:.1e}",
             "suboptimality": f"{self.suboptimality:.1e}",
+            "distance to the optimum": f"{self.distance:.1e}",
+            "implied lam": f"{self.implied_lam:.8g}",
         }
-        measures |= {"distance to the optimum": f"{self.distance:.1e}", "implied lam": f"{self.implied_lam:.8g}"}
         yield Table(("measure", "value"), measures.items())
-        notes = dict.fromkeys(self.wrong_zeros, "wrong zero") | dict.fromkeys(self.wrong_nonzeros, "wrong non-zero")
-        spans = self._bounds[:, 0] < self._bounds[:, 1]
-        notes |= {j: "from {:.8g} to {:.8g}".format(*self._bounds[j]) for j in np.flatnonzero(spans)}
-        if shown := sorted({*self.broken, *notes}, key=lambda j: -self.violations[j]):
-            rows = [
-                (self.model.names[j], self.coef[j], self.optimum.coef[j], f"{self.violations[j]:.1e}", notes.get(j, ""))
-                for j in shown
-            ]
-            yield Table(("column", "given", "optimum", "violation", ""), rows, 20)
+
+        notes = self._notes()
+        worst_first = sorted({*self.broken, *notes}, key=lambda j: -self.violations[j])
+        rows = [
+            (self.model.names[j], self.coef[j], self.optimum.coef[j], f"{self.violations[j]:.1e}", notes.get(j, ""))
+            for j in worst_first
+        ]
+        if rows:
+            yield Table(("column", "given", "optimum", "violation", ""), rows, MOST_COLUMNS_SHOWN)
+
+    def _notes(self) -> dict[int, str]:
+        notes = dict.fromkeys(self.wrong_zeros, "wrong zero")
+        notes |= dict.fromkeys(self.wrong_nonzeros, "wrong non-zero")
+        least, greatest = self._known_ranges.T
+        for j in np.flatnonzero(least < greatest):
+            notes[j] = f"from {least[j]:.8g} to {greatest[j]:.8g}"
+        return notes
 
 
 def audit(
-    model: Model, coef: Any, *, intercept: Any = None, lam: Any = None, t: Any = None, tol: float = 1e-4
+    model: Model, coef: Any, *, intercept: Any = None, lam: Any = None, t: Any = None, tol: float = DEFAULT_TOL
 ) -> Audit:
     """max_j |KKT violation_j| / |gradient of the penalty| <= tol, and if not, why not.
 
@@ -66,9 +88,12 @@ def audit(
     that rounds to them. Without `intercept`, the best one is taken.
     """
     coef, intercept = duals.aligned(model, coef, intercept)
-    strength, tol = model.strength(lam, t), inputs.scalar(tol, "tol", 0, 1)
+    strength = model.strength(lam, t)
+    tol = inputs.scalar(tol, "tol", 0, 1)
     coef = inputs.vector(coef, "coef", len(model.names))
-    intercept = None if intercept is None else inputs.scalar(np.asarray(intercept).item(), "intercept", -1e300, 1e300)
-    _, found = tolerance.unrounded(model, coef, strength, tol)
-    optimal = found.worst <= tol and tolerance.intercept_fits(model, coef, intercept, tol)
+    if intercept is not None:
+        intercept = duals.finite_intercept(np.asarray(intercept).item())
+
+    found = best_score(model, coef, strength, tol)
+    optimal = found.worst <= tol and intercept_fits(model, coef, intercept, tol)
     return Audit(model, coef, intercept, strength, tol, bool(optimal), found.worst, found.violations, found.certificate)

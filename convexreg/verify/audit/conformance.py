@@ -1,4 +1,4 @@
-"""Run a solver through ordinary problems, and through the kinds that break solvers."""
+"""Run a solver through every kind of problem, and score its answers."""
 
 from __future__ import annotations
 
@@ -14,75 +14,19 @@ import numpy as np
 from convexreg import conventions, inputs
 from convexreg.errors import CertificationError, InputError
 from convexreg.inputs import Array
-from convexreg.model import catalogue as methods
+from convexreg.model import catalogue
 from convexreg.model.model import Model
 from convexreg.parallel import spread
 from convexreg.report import Report, Table
 from convexreg.verify import cases
-from convexreg.verify.audit.audit import audit
+from convexreg.verify.audit.audit import DEFAULT_TOL, Audit, audit
+from convexreg.verify.audit.kinds import KINDS
 from convexreg.verify.cases import Case
+from convexreg.verify.shrinking import shrink
 
-KINDS = (
-    *("tall", "wide", "correlated", "column_scales", "constant_column", "duplicate_and_negated"),
-    *("huge_column_means", "lam_at_lambda_max", "strongest_correlation_negative", "reenter_opposite_sign"),
-    *(
-        "near_collinear",
-        "beyond_least_squares",
-        "t_zero",
-        "three_way_tie",
-        "wide_tiny_lam",
-        "y_scaled_1e-9",
-        "zero_weights",
-    ),
-)
-SHARES = {  # lam as a share of lambda_max
-    **{"column_scales": 1e-9, "constant_column": 1e-4, "lam_at_lambda_max": 1.0, "t_zero": 3.0, "wide_tiny_lam": 1e-7},
-    **{
-        "beyond_least_squares": 0.0,
-        "near_collinear": 1e-7,
-        "strongest_correlation_negative": 0.005,
-        "reenter_opposite_sign": 0.002,
-    },
-}
-
-
-def _draw(kind: str, rng: np.random.Generator, intercept: bool) -> tuple[Array, Array, Array | None]:
-    shapes = {
-        "tall": (60, 8),
-        "wide": (15, 40),
-        "correlated": (40, 10),
-        "wide_tiny_lam": (4, 7),
-        "reenter_opposite_sign": (6, 3),
-    }
-    n, p = shapes.get(kind, (9, 5))
-    X, w = rng.normal(size=(n, p)), None
-    if kind in ("correlated", "reenter_opposite_sign"):
-        X += 2 * rng.normal(size=(n, 1))
-    elif kind == "duplicate_and_negated":
-        X[:, -2], X[:, -1] = X[:, 0], -X[:, 0]
-    elif kind == "near_collinear":
-        X[:, -1] = X[:, 0] + 1e-5 * rng.normal(size=n)
-    b = rng.uniform(1, 4, p) * rng.choice([-1, 1], p) * (np.arange(p) < 3)
-    y = X @ (np.append(-9, np.abs(b[1:])) if kind == "strongest_correlation_negative" else b) + rng.normal(size=n)
-    if kind == "column_scales":
-        X *= np.geomspace(1e-8, 1e8, p)
-    elif kind == "constant_column":
-        X[:, -1] = 1e6 + 0.1
-    elif kind == "huge_column_means":
-        X += 1e8 * rng.uniform(-2, 2, p)
-    elif kind == "y_scaled_1e-9":
-        y *= 1e-9
-    elif kind == "zero_weights":
-        w = np.append([0, 0], rng.choice([0.5, 1, 2, 4], n - 2))
-        y[:2] = 1e9, -1e8
-    elif kind == "three_way_tie":  # y is a contrast of two rows, on which three columns differ alike
-        X, y = rng.integers(-2, 3, (n, p)).astype(float), np.append([4.0, -4.0], np.zeros(n - 2))
-        X[1] = X[0] + np.append(2 * rng.choice([-1, 1], 3), rng.integers(-1, 2, p - 3))
-    elif kind == "reenter_opposite_sign":
-        signs = np.sign(methods.lasso(X, y, intercept=intercept).path().coefs)
-        if not (np.ptp(signs, axis=0) == 2).any():
-            return _draw(kind, rng, intercept)
-    return X, y, w
+MIXING_PARAMETERS = ("l1_ratio", "L1_wt", "alpha")  # scikit-learn's, statsmodels' and glmnet's
+SHRINK_BUDGET = 100  # calls of the solver, for each reproducer
+SLACK_BALL = 100  # times the radius of the unpenalised fit
 
 
 class Failure(NamedTuple):
@@ -114,14 +58,45 @@ class Scorecard(Report):
         return self.ok
 
     def _parts(self) -> Iterator[str | Table]:
-        lines = self.kinds.values()
-        yield f"{sum(k.passed for k in lines)} of {sum(k.trials for k in lines)} answers are optimal to {self.tol:g}."
-        rows = [
-            (kind, f"{k.passed}/{k.trials}", k.raised, f"{k.worst:.0e}" if k.raised < k.trials else "")
-            for kind, k in self.kinds.items()
-        ]
+        passed = sum(line.passed for line in self.kinds.values())
+        trials = sum(line.trials for line in self.kinds.values())
+        yield f"{passed} of {trials} answers are optimal to {self.tol:g}."
+        rows = []
+        for kind, line in self.kinds.items():
+            worst = f"{line.worst:.0e}" if line.raised < line.trials else ""
+            rows.append((kind, f"{line.passed}/{line.trials}", line.raised, worst))
         yield Table(("kind", "passed", "raised", "worst violation"), rows)
-        yield from (f"{failure.kind}: {failure.problem}\n{failure.reproducer}" for failure in self.failures)
+        for failure in self.failures:
+            yield f"{failure.kind}: {failure.problem}\n{failure.reproducer}"
+
+
+class Attempt(NamedTuple):
+    """One call of the solver: the audit of its answer, or else the `error` that it raised."""
+
+    case: Case
+    weights: Array | None
+    report: Audit | None
+    error: str = ""
+
+    @property
+    def raised(self) -> bool:
+        return self.report is None
+
+    @property
+    def passed(self) -> bool:
+        return self.report is not None and self.report.optimal
+
+    @property
+    def violation(self) -> float:
+        if self.report is None:
+            return math.nan
+        if self.report.optimal or self.report.violation > self.report.tol:
+            return self.report.violation
+        return math.inf  # a wrong intercept has no size on this scale
+
+    @property
+    def explanation(self) -> str:
+        return self.error if self.report is None else self.report.explanation
 
 
 @dataclass(frozen=True)
@@ -136,87 +111,120 @@ class Suite:
     seed: int
     shrink: bool
 
-    def model(self, X: Array, y: Array, w: Array | None) -> Model:
-        return self.method(X, y, intercept=self.intercept, **({} if w is None else {"weights": w}))
+    def run(self, kind: str) -> tuple[Line, Failure | None]:
+        rng = np.random.default_rng([self.seed, list(KINDS).index(kind)])
+        passed, violations, first_failure = 0, [], None
+        for _ in range(self.trials):
+            attempt = self.attempt(*self.draw(kind, rng))
+            if not attempt.raised:
+                violations.append(attempt.violation)
+            if attempt.passed:
+                passed += 1
+            elif first_failure is None:
+                first_failure = attempt
+
+        line = Line(passed, self.trials - len(violations), self.trials, max(violations, default=math.nan))
+        if first_failure is None:
+            return line, None
+        smallest = self.smallest(first_failure)
+        return line, Failure(kind, smallest.explanation, self.reproducer(smallest))
+
+    def draw(self, kind: str, rng: np.random.Generator) -> tuple[Case, Array | None]:
+        X, y, weights = KINDS[kind].draw(rng, self.intercept)
+        if weights is not None and "weights" not in inspect.signature(self.solver).parameters:
+            roots = np.sqrt(weights)  # the solver meets rows of zeros, at least
+            X, y, weights = X * roots[:, None], y * roots, None
+        return Case(X, y, self.strength(kind, self.model(X, y, weights), rng)), weights
+
+    def model(self, X: Array, y: Array, weights: Array | None) -> Model:
+        if weights is None:
+            return self.method(X, y, intercept=self.intercept)
+        return self.method(X, y, intercept=self.intercept, weights=weights)
+
+    def strength(self, kind: str, model: Model, rng: np.random.Generator) -> float:
+        random_share = 10 ** -rng.uniform(0.3, 2)
+        share = KINDS[kind].lam_share
+        if share is None:
+            share = random_share
+        strong_lam = model.lambda_max
+        if not 0 < strong_lam < math.inf:  # as for ridge, which halves a coefficient at |x_j|^2
+            strong_lam = float(np.median(model.problem.data.norms)) ** 2
+
+        lam = share * strong_lam
+        if self.form == "lam":
+            return lam
+        if kind == "t_zero":
+            return model.floor.t
+        radius = model.solve(lam=lam).t
+        return SLACK_BALL * radius if share == 0 else radius
 
     def arguments(self, model: Model, value: float) -> tuple[float, dict[str, Any]]:
         """The strength in the solver's convention, and the mix where that depends on the data."""
-        extra = {} if model.weights is None else {"weights": model.weights.copy()}
+        keywords = {} if model.weights is None else {"weights": model.weights.copy()}
         if self.convention is None:
-            return value, extra
+            return value, keywords
         params = conventions.from_model(self.convention, model, value)
         strength = params.pop(conventions.parameters(self.convention)[0])
-        return strength, extra | {
-            name: v for name, v in params.items() if name in ("l1_ratio", "L1_wt", "alpha") and 0 < v < 1
-        }
+        for name in MIXING_PARAMETERS:
+            if 0 < params.get(name, 0) < 1:
+                keywords[name] = params[name]
+        return strength, keywords
 
-    def attempt(self, case: Case, w: Array | None) -> tuple[float, Callable[[], str]]:
-        """The violation (NaN if there was no answer to judge), and a way to put it in words."""
-        model = self.model(case.X, case.y, w)
-        value, extra = self.arguments(model, case.value)
+    def attempt(self, case: Case, weights: Array | None) -> Attempt:
+        model = self.model(case.X, case.y, weights)
+        value, keywords = self.arguments(model, case.value)
         try:
-            with warnings.catch_warnings(), np.errstate(all="ignore"):
-                warnings.simplefilter("ignore")
-                answer = self.solver(case.X.copy(), case.y.copy(), value, **extra)
-            coef, intercept = answer if isinstance(answer, tuple) and self.intercept else (answer, None)
-            coef = inputs.vector(np.ravel(coef), "The solver's coef", case.X.shape[1])
-            intercept = (
-                None if intercept is None else inputs.vector(np.ravel(intercept), "The solver's intercept", 1)[0]
-            )
+            with warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
+                answer = self.solver(case.X.copy(), case.y.copy(), value, **keywords)
+            coef, intercept = self.read(answer, case.X.shape[1])
         except Exception as error:
-            words = f"{type(error).__name__}: {error}"
-            return math.nan, lambda: words
+            return Attempt(case, weights, None, f"{type(error).__name__}: {error}")
         report = audit(model, coef, intercept=intercept, tol=self.tol, **{self.form: case.value})
-        return (
-            report.violation if report.optimal or report.violation > self.tol else math.inf,
-            lambda: report.explanation,
-        )
+        return Attempt(case, weights, report)
 
-    def strength(self, kind: str, model: Model, rng: np.random.Generator) -> float:
-        share, top = SHARES.get(kind, 10 ** -rng.uniform(0.3, 2)), model.lambda_max
-        lam = share * (top if 0 < top < math.inf else float(np.median(model.problem.data.norms)) ** 2)
-        if self.form == "lam":
-            return lam
-        return model.floor.t if kind == "t_zero" else model.solve(lam=lam).t * (100 if share == 0 else 1)
+    def read(self, answer: Any, p: int) -> tuple[Array, float | None]:
+        """(coef, intercept) from whatever the solver returned."""
+        coef, intercept = answer if isinstance(answer, tuple) and self.intercept else (answer, None)
+        coef = inputs.vector(np.ravel(coef), "The solver's coef", p)
+        if intercept is None:
+            return coef, None
+        return coef, inputs.vector(np.ravel(intercept), "The solver's intercept", 1)[0]
 
-    def run(self, kind: str) -> tuple[Line, Failure | None]:
-        rng, scores, failed = np.random.default_rng([self.seed, KINDS.index(kind)]), [], None
-        for _ in range(self.trials):
-            X, y, w = _draw(kind, rng, self.intercept)
-            if w is not None and "weights" not in inspect.signature(self.solver).parameters:
-                X, y, w = X * np.sqrt(w)[:, None], y * np.sqrt(w), None  # rows of zeros, at least
-            case = Case(X, y, self.strength(kind, self.model(X, y, w), rng))
-            scores.append(self.attempt(case, w)[0])
-            failed = failed or (None if scores[-1] <= self.tol else (case, w, math.isnan(scores[-1])))
-        worst = max((s for s in scores if not math.isnan(s)), default=math.nan)
-        line = Line(sum(s <= self.tol for s in scores), int(np.isnan(scores).sum()), self.trials, worst)
-        return line, failed and self.reproducer(kind, *failed)
+    def smallest(self, failure: Attempt) -> Attempt:
+        """A simpler problem on which the solver fails in the same way."""
 
-    def reproducer(self, kind: str, case: Case, w: Array | None, raised: bool) -> Failure:
-        def fails(trial: Case) -> bool:
-            if (trial.value == 0) != (case.value == 0) or len(trial.y) < 2:
+        def fails_alike(case: Case) -> bool:
+            if (case.value == 0) != (failure.case.value == 0) or len(case.y) < 2:
                 return False
             try:
-                score = self.attempt(trial, w)[0]
+                attempt = self.attempt(case, failure.weights)
             except (InputError, CertificationError):
                 return False
-            return math.isnan(score) if raised else score > self.tol
+            return not attempt.passed and attempt.raised == failure.raised
 
-        case = cases.shrink(case, fails, 100 * self.shrink)
-        value, extra = self.arguments(self.model(case.X, case.y, w), case.value)
-        more = "".join(f", {name}={f'np.array({v.tolist()})' if np.ndim(v) else float(v)}" for name, v in extra.items())
-        code = f"{cases.snippet(case._replace(value=float(value)), 'value')}\nsolver(X, y, value{more})"
-        return Failure(kind, self.attempt(case, w)[1](), code)
+        if not self.shrink:
+            return failure
+        return self.attempt(shrink(failure.case, fails_alike, SHRINK_BUDGET), failure.weights)
+
+    def reproducer(self, failure: Attempt) -> str:
+        X, y, value = failure.case
+        value, keywords = self.arguments(self.model(X, y, failure.weights), value)
+        arguments = ["X", "y", "value", *(f"{name}={_as_code(given)}" for name, given in keywords.items())]
+        return f"{cases.snippet(Case(X, y, float(value)), 'value')}\nsolver({', '.join(arguments)})"
+
+
+def _as_code(value: Any) -> str:
+    return f"np.array({value.tolist()})" if np.ndim(value) else str(float(value))
 
 
 def check_solver(
     solver: Callable[..., Any],
-    method: Callable[..., Model] = methods.lasso,
+    method: Callable[..., Model] = catalogue.lasso,
     *,
     convention: str | None = None,
     form: str = "lam",
     intercept: bool = False,
-    tol: float = 1e-4,
+    tol: float = DEFAULT_TOL,
     trials: int = 5,
     seed: int = 0,
     shrink: bool = True,
@@ -228,13 +236,13 @@ def check_solver(
     as a keyword. With `intercept`, return (coef, intercept). A solver with a `weights` argument is
     given row weights. A solver that raises is scored, and the run goes on.
     """
-    if form not in ("lam", "t"):
-        raise InputError(f'form must be "t" or "lam"; it is {form!r}.')
+    cases.require_form(form)
     if convention is not None and form == "t":
         raise InputError('A convention translates lam, so it does not go with form="t".')
-    intercept, shrink = inputs.flag(intercept, "intercept"), inputs.flag(shrink, "shrink")
-    suite = Suite(
-        solver, method, convention, form, intercept, tol, int(inputs.scalar(trials, "trials", 1, 1e9)), seed, shrink
-    )
-    lines, failures = zip(*spread(suite.run, KINDS, n_jobs, "kinds"), strict=True)
-    return Scorecard(dict(zip(KINDS, lines, strict=True)), tuple(f for f in failures if f), tol)
+    intercept = inputs.flag(intercept, "intercept")
+    shrink = inputs.flag(shrink, "shrink")
+    trials = int(inputs.scalar(trials, "trials", 1, 1e9))
+
+    suite = Suite(solver, method, convention, form, intercept, tol, trials, seed, shrink)
+    lines, failures = zip(*spread(suite.run, list(KINDS), n_jobs, "kinds"), strict=True)
+    return Scorecard(dict(zip(KINDS, lines, strict=True)), tuple(filter(None, failures)), tol)

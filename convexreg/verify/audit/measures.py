@@ -14,17 +14,15 @@ from convexreg.inputs import Array
 from convexreg.model.fit import Fit
 from convexreg.model.model import Model
 from convexreg.problem.solution import Strength
+from convexreg.rounding import has_independent_columns
 from convexreg.routes.intercept import best_level
-from convexreg.verify.audit import tolerance
+from convexreg.verify.audit.solutions import Solutions
+from convexreg.verify.excess import Excess, excess
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Measures:
-    """`optimal` says whether every KKT violation is within `tol` of the penalty's gradient.
-
-    `violations` has one entry a coefficient, and `violation` is the worst of all conditions.
-    What needs the certified optimum is computed on first use.
-    """
+    """An answer and its verdict. What needs the certified optimum is computed on first use."""
 
     model: Model
     coef: Array
@@ -36,37 +34,38 @@ class Measures:
     violations: Array
     certificate: Certificate
 
-    def __bool__(self) -> bool:
-        return self.optimal
-
     @cached_property
     def optimum(self) -> Fit:
-        return tolerance.optimum(self.model, self.strength)
+        return self.model.at(self.strength)
 
     @cached_property
+    def excess(self) -> Excess:
+        """objective - optimal objective, with the intercept that was given, or else the best one."""
+        problem = self.model.problem
+        if self.intercept is not None and self.model.intercept:
+            level = self.intercept - problem.intercept_of(self.coef, 0.0)
+        else:
+            level = best_level(problem, self.coef)
+        return excess(self.optimum, self.coef, level)
+
+    @property
     def suboptimality(self) -> float:
         """(objective - optimal objective) / optimal objective. An infeasible point may be below 0."""
-        problem, best = self.model.problem, self.optimum
-        given = self.intercept is not None and self.model.intercept
-        level = self.intercept - problem.intercept_of(self.coef, 0.0) if given else best_level(problem, self.coef)
-        charged = not self.strength.ball and 0 < best.lam < math.inf
-        excess = (
-            problem.loss_at(self.coef, level)
-            + (best.lam * problem.penalty_at(self.coef) if charged else 0)
-            - best.objective
-        )
-        excess = excess if self.certificate.primal_feasibility > self.tol else max(excess, 0.0)
-        return excess / (abs(best.objective) + 1e-16 * abs(problem.loss_at(0 * self.coef, 0.0)) + 1e-300)
+        if self.certificate.primal_feasibility > self.tol:
+            return self.excess.relative
+        return max(self.excess.relative, 0.0)
 
     @property
     def distance(self) -> float:
         """|coef - optimum| / |optimum|, or |coef| where the optimum is 0."""
-        return float(np.linalg.norm(self.coef - self.optimum.coef) / (np.linalg.norm(self.optimum.coef) or 1))
+        best = self.optimum.coef
+        return float(np.linalg.norm(self.coef - best) / (np.linalg.norm(best) or 1))
 
     @cached_property
     def implied_lam(self) -> float:
-        """The strength at which the answer is optimal, if at any: the multiplier at t = P(coef)."""
-        if self.certificate.ok and self.model.problem.as_ridge and self.model.problem.penalty_at(self.coef) > 0:
+        """The multiplier at t = P(coef): the strength at which the answer is optimal, if at any."""
+        problem = self.model.problem
+        if self.certificate.ok and problem.as_ridge and problem.penalty_at(self.coef) > 0:
             return self.certificate.lam
         return implied_lam(self.model, self.coef)
 
@@ -78,87 +77,50 @@ class Measures:
     @property
     def wrong_zeros(self) -> Array:
         """The columns that are zero here, though they are not in any optimum."""
-        return np.flatnonzero((self.coef == 0) & (np.sign(self._bounds).prod(axis=1) > 0))
+        least, greatest = self._known_ranges.T
+        return np.flatnonzero((self.coef == 0) & ((least > 0) | (greatest < 0)))
 
     @property
     def wrong_nonzeros(self) -> Array:
         """The columns that are not zero here, though they are in every optimum."""
-        return np.flatnonzero((self.coef != 0) & ~self._bounds.any(axis=1))
-
-    @property
-    def _bounds(self) -> Array:
-        return np.column_stack([self.optimum.coef] * 2) if self.ranges is None else self.ranges
-
-    @cached_property
-    def _free(self) -> tuple[Array, Array] | None:
-        """The columns that an optimum may use without a ridge term, and X on them at unit length."""
-        best, problem = self.optimum, self.model.problem
-        if (P := problem.as_ridge) is None:
-            return None
-        lam, balance = min(best.lam, 1e200), best.certificate.balance
-        pull = -balance.gradient if P.nonneg else np.abs(balance.gradient)
-        at_bound = pull >= lam * P.l1 * (1 - 1e-11) - 1e-14 * balance.size
-        columns = np.flatnonzero((at_bound | (best.coef != 0)) & (lam * P.l2 == 0))
-        norms = problem.data.norms[columns]
-        return columns, problem.data.design.take(columns).dense() / np.where(norms > 0, norms, 1)
+        least, greatest = self._known_ranges.T
+        return np.flatnonzero((self.coef != 0) & (least == 0) & (greatest == 0))
 
     @cached_property
     def unique(self) -> bool | None:
         """Whether there is one solution only; None where that is not known."""
-        problem = self.model.problem
-        if self._free is None:
-            full = (
-                problem.smooth
-                and not problem.data.design.sparse
-                and _independent(problem.data.design.dense() / (problem.data.norms + 1e-300))
-            )
-            return True if full else None
-        if _independent(self._free[1]):
-            return True
-        return self.ranges is not None and bool((self.ranges[:, 0] == self.ranges[:, 1]).all())
+        if self._solutions is not None:
+            return self._solutions.unique
+        design = self.model.problem.data.design
+        if self.model.problem.smooth and not design.sparse and has_independent_columns(design.dense()):
+            return True  # the loss is strictly convex in the coefficients
+        return None
 
-    @cached_property
+    @property
     def ranges(self) -> Array | None:
         """Each coefficient's least and greatest value over all solutions, one row a column.
 
-        The solutions share X coef and the signs of the gradients, so each end is a linear program.
         None outside the lasso's family, and past 300 columns in play.
         """
-        if self._free is None:
-            return None
-        (columns, Z), best, P = self._free, self.optimum, self.model.problem.as_ridge
-        ranges = np.column_stack([best.coef] * 2)
-        if _independent(Z):
-            return ranges
-        if len(columns) > 300 or P is None or (best.lam == 0 and self.strength.ball):
-            return None
-        from scipy.linalg import null_space
-        from scipy.optimize import linprog
+        return None if self._solutions is None else self._solutions.ranges
 
-        norms = self.model.problem.data.norms[columns]
-        unit = (np.abs(best.coef[columns] * norms).max() or 1) / np.where(norms > 0, norms, 1)
-        N, x = null_space(Z, 1e-12), best.coef[columns] / unit
-        signed = P.nonneg | (best.lam * P.l1[columns] > 0)
-        sign = np.where(P.nonneg, 1, -np.sign(best.certificate.balance.gradient[columns]))[signed]
-        for i in np.flatnonzero(np.abs(N).max(axis=1) > 1e-10):
-            for end, way in enumerate((1, -1)):
-                found = linprog(way * N[i], -sign[:, None] * N[signed], sign * x[signed], bounds=(None, None))
-                move = way * found.fun if found.status == 0 else -way * math.inf
-                if abs(move) > 1e-9:
-                    ranges[columns[i], end] = (x[i] + move) * unit[i] * (abs(x[i] + move) > 1e-9)
-        return ranges + 0.0
+    @property
+    def _known_ranges(self) -> Array:
+        if self.ranges is None:
+            return np.column_stack([self.optimum.coef, self.optimum.coef])
+        return self.ranges
+
+    @cached_property
+    def _solutions(self) -> Solutions | None:
+        P = self.model.problem.as_ridge
+        return None if P is None else Solutions(self.optimum, P)
 
 
 def implied_lam(model: Model, coef: Array) -> float:
     """The multiplier of the ball whose surface passes through `coef`."""
+    if model.penalty is None:
+        return 0.0
     try:
-        return model.solve(t=model.problem.penalty_at(coef)).lam if model.penalty else 0.0
+        return model.solve(t=model.problem.penalty_at(coef)).lam
     except (InputError, CertificationError):  # the point may be outside the penalty's domain
         return math.nan
-
-
-def _independent(Z: Array) -> bool:
-    n, k = Z.shape
-    if k == 0 or k > n:
-        return k == 0
-    return bool(np.abs(np.diagonal(np.linalg.qr(Z, mode="r"))).min() > 1e-12)

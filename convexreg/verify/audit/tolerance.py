@@ -1,137 +1,117 @@
-"""The gentler test that an audit applies: KKT violations against the penalty's own gradient."""
+"""The checker's residuals on an audit's gentler scale: that of the penalty's own gradient."""
 
 from __future__ import annotations
 
 import math
 from itertools import zip_longest
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from convexreg import duals
 from convexreg.certify.certificate import Certificate
-from convexreg.inputs import EPS, Array
-from convexreg.model.fit import Fit
+from convexreg.inputs import Array
 from convexreg.model.model import Model
+from convexreg.problem.elastic import Elastic
 from convexreg.problem.problem import Problem
 from convexreg.problem.solution import Solution, Strength
+from convexreg.rounding import TINY
 from convexreg.routes import given
 from convexreg.routes.intercept import best_level
+from convexreg.verify.excess import excess, lagrangian, rounding_at
+
+UNPENALISED_SCALE = 1e-2  # of a gradient's terms: about what a moderate penalty's slope would be
+CLEAR_OF_ROUNDING = 1e-9  # of a gradient's terms: under a fainter penalty, their rounding can hide an excess
+WIDE_GAP = 0.01  # past this duality gap, coefficients that are nearly zero are not excused
 
 
 class Score(NamedTuple):
     """How far some coefficients are from optimal, on the scale of an audit's `tol`."""
 
-    violations: Array
-    outside: float
+    violations: Array  # of stationarity, in each column
+    scales: Array  # what each was divided by
     certificate: Certificate
-    yardstick: Array
     excess: float = 0.0  # of the objective, where the violations do not bound it
 
     @property
     def worst(self) -> float:
-        return float(np.max([self.violations.max(), self.outside, self.certificate.slackness, self.excess]))
+        others = [self.certificate.primal_feasibility, self.certificate.slackness, self.excess]
+        return float(np.max([self.violations.max(), *others]))
 
 
 def score(model: Model, coef: Array, strength: Strength, tol: float) -> Score:
-    """Each column's violation, less the rounding allowance, over the penalty's gradient."""
-    problem, P = model.problem, model.problem.as_ridge
-    certificate = given.judged(problem, strength, Solution(coef, best_level(problem, coef)), step=P is None).certificate
-    balance, lam = certificate.balance, certificate.lam
-    miss = np.abs(balance.gradient + balance.penalty + balance.constraints if P else balance.leftover)
-    yardstick = _yardstick(problem, certificate)
-    if P and lam < math.inf:
-        # A coefficient of 1e-12 in place of 0 is a small error, though its subgradient is +-1.
-        as_zero = np.maximum((-balance.gradient if P.nonneg else np.abs(balance.gradient)) - lam * P.l1, 0)
-        moved = 2 * (problem.data.norms**2 + lam * P.l2) * np.abs(coef)
-        miss = np.minimum(
-            miss, np.maximum(as_zero + moved, lam * P.l1 * certificate.gap * (moved > 0) * (certificate.gap > 0.01))
-        )
-        yardstick = np.where(P.l1 > 0, lam * (P.l1 + 2 * P.l2 * np.abs(coef)), yardstick)
-    if lam == 0 or not yardstick.any():  # with no penalty to measure by, go by the terms of the gradient
-        yardstick = 1e-2 * balance.size
-    miss = np.maximum(miss - certificate.stationarity.tolerance * balance.size, 0)
-    found = Score(miss / (yardstick + 1e-300), float(certificate.primal_feasibility), certificate, yardstick)
-    # Small violations bound the objective only where the penalty curbs every column, well above rounding.
-    curbed = P and P.l1.all() and (1e-9 * balance.size < yardstick).all() and lam > 0
-    if found.worst > tol or ((curbed or certificate.ok) and not duals.leans_on_rounding(problem, coef)):
+    """(|stationarity residual_j| - its rounding) / (the penalty's slope in column j), and the other residuals."""
+    problem = model.problem
+    point = Solution(coef, best_level(problem, coef))
+    certificate = given.judged(problem, strength, point, step=problem.as_ridge is None).certificate
+
+    rounding = certificate.stationarity.tolerance * certificate.balance.size
+    residuals = np.maximum(_residuals(problem, certificate) - rounding, 0)
+    scales = _scales(problem, certificate)
+    found = Score(residuals / (scales + TINY), scales, certificate)
+    if found.worst > tol or _bounds_the_objective(problem, found):
         return found
-    gap, rounding = duals.excess(optimum(model, strength), coef)
-    return found._replace(excess=max(gap - rounding, 0.0))
+
+    best = model.at(strength)
+    above = excess(best, coef, point.level, lagrangian(best))
+    return found._replace(excess=above.beyond(rounding_at(best, above.scale)))
 
 
-def _yardstick(problem: Problem, certificate: Certificate) -> Array:
-    """The penalty's slope in each column, which changes with the column's units as its gradient does.
+def _residuals(problem: Problem, certificate: Certificate) -> Array:
+    """|gradient + lam subgradient + the constraints' normals|, in each column."""
+    P, balance = problem.as_ridge, certificate.balance
+    if P is None:
+        return np.abs(balance.leftover)
+    residuals = np.abs(balance.gradient + balance.penalty + balance.constraints)
+    if certificate.lam == math.inf:
+        return residuals
+    return np.minimum(residuals, _residuals_at_zero(problem, P, certificate))
 
-    A column with no kink of its own goes by the largest correlation that the penalty holds.
+
+def _residuals_at_zero(problem: Problem, P: Elastic, certificate: Certificate) -> Array:
+    """A bound on each column's residual, were its coefficient set to zero.
+
+    A coefficient of 1e-12 in place of 0 is a small error, though its subgradient is +-1.
     """
-    balance, norms, lam = certificate.balance, problem.data.norms, certificate.lam
-    terms = problem.penalty.terms if problem.penalty and 0 < lam < math.inf else ()
-    pairs = zip_longest(terms, certificate.witness.penalty[: len(terms)])
-    kinks = sum((term.kinks(len(norms), lam, dual) for term, dual in pairs), np.zeros(len(norms)))
-    lengths = np.where(norms > 0, norms, np.inf)
-    borrowed = np.abs(balance.penalty / lengths).max() * norms
-    return np.where(kinks > 0, kinks, np.maximum(borrowed, np.abs(balance.penalty)))
+    lam, coef = certificate.lam, certificate.coef
+    dual_excess = np.maximum(P.pressure(-certificate.balance.gradient) - lam * P.l1, 0)
+    gradient_change = 2 * (problem.data.norms**2 + lam * P.l2) * np.abs(coef)
+    bound = dual_excess + gradient_change
+    if certificate.gap <= WIDE_GAP:
+        return bound
+    return np.where(gradient_change > 0, np.maximum(bound, lam * P.l1 * certificate.gap), bound)
 
 
-def optimum(model: Model, strength: Strength) -> Fit:
-    return model.solve(t=strength.value) if strength.ball else model.solve(lam=strength.value)
+def _scales(problem: Problem, certificate: Certificate) -> Array:
+    """The penalty's slope in each column, which changes with the column's units as its gradient does."""
+    P, lam = problem.as_ridge, certificate.lam
+    slopes = _slopes_at_kinks(problem, certificate)
+    if P and lam < math.inf:
+        slopes = np.where(P.l1 > 0, lam * (P.l1 + 2 * P.l2 * np.abs(certificate.coef)), slopes)
+    if lam == 0 or not slopes.any():
+        return UNPENALISED_SCALE * certificate.balance.size
+    return slopes
 
 
-def resolution(values: Array) -> Array:
-    """Half a unit in the last place that the numbers seem to have been stored or printed with.
-
-    Numbers with under three digits are taken as they stand: (0, 0, 2, 3) is no rounding.
-    """
-    some = values[values != 0]
-    texts = [np.format_float_scientific(v, trim="-").split("e") for v in np.abs(some[:200])]
-    digits = np.array([len(mantissa.replace(".", "")) for mantissa, _ in texts], dtype=int)
-    if digits.max(initial=0) < 3:
-        return np.zeros(len(values))
-    single = (np.abs(some) < 1e38).all() and (some.astype(np.float32) == some).all()
-    if digits.max() > 14:
-        return np.abs(values) * (2.0**-23 if single else EPS)
-    last = min(int(exponent) - d + 1 for (_, exponent), d in zip(texts, digits, strict=True))
-    leading = np.floor(np.log10(np.abs(values) + 1e-300))
-    return np.maximum(0.5001 * 10.0 ** np.maximum(leading - digits.max() + 1, last), np.abs(values) * 2.0**-23 * single)
+def _slopes_at_kinks(problem: Problem, certificate: Certificate) -> Array:
+    """A column with no kink of its own goes by the largest correlation that the penalty holds."""
+    norms, lam, held = problem.data.norms, certificate.lam, np.abs(certificate.balance.penalty)
+    kinks = np.zeros(len(norms))
+    if problem.penalty and 0 < lam < math.inf:
+        terms = problem.penalty.terms
+        for term, dual in zip_longest(terms, certificate.witness.penalty[: len(terms)]):
+            kinks = kinks + term.kinks(len(norms), lam, dual)
+    largest_correlation = (held / np.where(norms > 0, norms, np.inf)).max()
+    return np.where(kinks > 0, kinks, np.maximum(largest_correlation * norms, held))
 
 
-def unrounded(model: Model, coef: Array, strength: Strength, tol: float) -> tuple[Array, Score]:
-    """The best-scoring point that would print as `coef`."""
-    best, room = (coef, score(model, coef, strength, tol)), resolution(coef)
-    if best[1].worst <= tol or not (room > 2 * EPS * np.abs(coef)).any():
-        return best
-    fit = optimum(model, strength)
-    trials = [coef + np.clip(fit.coef - coef, -room, room)]
-    P, used = model.problem.as_ridge, np.flatnonzero(coef)
-    if P and len(used) <= 400 and fit.lam < math.inf:
-        # Solver error or a second solution may hide behind the rounding, so search the whole box.
-        from scipy.optimize import lsq_linear
-
-        hessian = 2 * (model.problem.data.design.take(used).gram() + np.diag(fit.lam * P.l2[used]))
-        pull = fit.lam * (P.l1 * np.sign(coef) + 2 * P.l2 * coef)
-        weight = 1 / (best[1].yardstick[used] + 1e-300)
-        miss = (best[1].certificate.balance.gradient + pull)[used] * weight
-        trials.append(coef.copy())
-        trials[-1][used] += room[used] * lsq_linear(weight[:, None] * hessian * room[used], -miss, (-1, 1), "bvls").x
-    return min(
-        [best, *((trial, score(model, trial, strength, tol)) for trial in trials)], key=lambda pair: pair[1].worst
-    )
-
-
-def intercept_fits(model: Model, coef: Array, intercept: Any, tol: float) -> bool:
-    """Whether the intercept is a best one for `coef`, given how both were rounded."""
-    problem, data = model.problem, model.problem.data
-    if intercept is None or (intercept == 0 and not model.intercept):
-        return True
-    if not model.intercept:
+def _bounds_the_objective(problem: Problem, found: Score) -> bool:
+    """Small violations bound the objective's excess only where an l1 term bounds every coefficient."""
+    P, certificate = problem.as_ridge, found.certificate
+    if duals.leans_on_rounding(problem, certificate.coef):
         return False
-    best, level = best_level(problem, coef), intercept - problem.intercept_of(coef, 0.0)
-    room = resolution(np.append(coef, intercept)) @ np.append(np.abs(data.x_mean.value), 1)
-    room += 1e-13 * (abs(intercept) + np.abs(coef) @ np.abs(data.x_mean.value))
-    if problem.squared:
-        return abs(level) <= room + tol * np.linalg.norm(data.target) / math.sqrt(data.total)
-    least, level = problem.loss_at(coef, best), level + np.clip(best - level, -room, room)
-    if problem.smooth:
-        return abs(level - best) <= tol
-    return problem.loss_at(coef, level) - least <= 1e-2 * tol * abs(least)
+    if certificate.ok:
+        return True
+    if P is None or not P.l1.all() or not certificate.lam > 0:
+        return False
+    return bool((found.scales > CLEAR_OF_ROUNDING * certificate.balance.size).all())

@@ -3,220 +3,212 @@
 from __future__ import annotations
 
 import inspect
-import warnings
 from collections import Counter
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from convexreg import duals, inputs
-from convexreg.errors import CertificationError, InputError, TooLargeError
-from convexreg.inputs import EPS, Array
-from convexreg.model import catalogue as methods
+from convexreg import inputs
+from convexreg.errors import CertificationError, InputError
+from convexreg.inputs import Array
+from convexreg.model import catalogue
 from convexreg.model.model import Model
 from convexreg.parallel import spread
-from convexreg.report import Report, Table
 from convexreg.verify import cases
-from convexreg.verify.cases import Case
-from convexreg.verify.falsify.margin import is_optimal, is_proved_wrong
+from convexreg.verify.cases import Case, Regime
+from convexreg.verify.falsify.margin import margin_for
+from convexreg.verify.falsify.results import Falsification
+from convexreg.verify.falsify.statements import Claim, Formula, Outcome, Trial
+from convexreg.verify.shrinking import shrink
+
+COLUMN_COUNTS = (2, 3, 1, 4, 2, 5, 3, 6, 4, 8)  # in turn, so that small problems come first and most often
+DESIGNS_PER_TRIAL = 3  # the search gives up after this many, since `assume` may reject them all
+SHRINK_BUDGET = 1500  # trials, for the lasso's family
+SLOW_SHRINK_BUDGET = 240  # for other methods, whose trials each need a cone solve
+BUDGET_PER_ROUND_DESIGN = 30  # a design takes several trials, and several widths share the budget
+MOST_ROUND_COLUMNS = 5
 
 
-@dataclass(frozen=True, eq=False, repr=False)
-class Counterexample(Report):
-    """A problem on which the claim fails. `proved` says that exact arithmetic confirmed it.
-
-    `error` is set, and nothing is proved, where the formula raised or gave no usable numbers.
-    """
-
-    X: Array
-    y: Array
-    value: float
-    form: str
-    claimed: Array | None
-    correct: Array
-    condition: str
-    proved: bool = False
-    error: str | None = None
-    call: str = ""
-
-    @property
-    def snippet(self) -> str:
-        """Code that sets up the problem and prints the right answer."""
-        return f"import convexreg as cr\n{cases.snippet(Case(self.X, self.y, self.value), self.form)}\n{self.call}"
-
-    def _parts(self) -> Iterator[str | Table]:
-        yield self.condition + (" Confirmed in exact arithmetic." if self.proved else "")
-        if self.claimed is not None:
-            yield Table(
-                ("coefficient", "claimed", "correct"),
-                list(zip(range(len(self.correct)), self.claimed, self.correct, strict=True)),
-            )
-        yield self.snippet
+class Result(NamedTuple):
+    regime: str
+    case: Case
+    outcome: Outcome
 
 
-@dataclass(frozen=True, eq=False, repr=False)
-class Falsification(Report):
-    """The outcome of a search. `regimes` counts the trials of each kind that passed `assume`."""
+class Visit(NamedTuple):
+    """The trials on one design, or the `refusal` of a penalty that is written for another number of columns."""
 
-    counterexample: Counterexample | None
-    trials: int
-    rejected: int
-    regimes: dict[str, int]
+    flavour: str
+    results: list[Result]
+    refusal: InputError | None = None
+
+
+@dataclass
+class Tally:
+    """The trials so far. It stops counting at `wanted`, or at the first wrong answer."""
+
+    wanted: int
+    trials: int = 0
+    rejected: int = 0
+    regimes: Counter[str] = field(default_factory=Counter)
+    first: dict[Outcome, Case] = field(default_factory=dict)
+    refusal: InputError | None = None
 
     @property
-    def refuted(self) -> bool:
-        return self.counterexample is not None
+    def finished(self) -> bool:
+        return self.trials >= self.wanted or Outcome.wrong in self.first
 
-    def _parts(self) -> Iterator[str | Table]:
-        if self.counterexample:
-            yield (
-                "The formula gave no answer here." if self.counterexample.error else f"Refuted, at trial {self.trials}."
-            )
-            yield from self.counterexample._parts()
-            return
-        yield f"The claim is not refuted in {self.trials} trials. A search is no proof."
-        if self.trials < 0.05 * self.rejected:
-            yield f"assume rejected nearly everything ({self.rejected} problems), so little else was tried."
-        yield Table(("regime", "trials"), sorted(self.regimes.items()))
+    def add(self, visit: Visit) -> None:
+        self.refusal = visit.refusal or self.refusal
+        for regime, case, outcome in visit.results:
+            if outcome is Outcome.rejected:
+                self.rejected += 1
+            elif not self.finished:
+                self.trials += 1
+                self.regimes[regime] += 1
+                self.regimes[visit.flavour] += 1
+                self.first.setdefault(outcome, case)
+
+    @property
+    def failure(self) -> Outcome | None:
+        """A wrong answer tells more than an exception does."""
+        for outcome in (Outcome.wrong, Outcome.error):
+            if outcome in self.first:
+                return outcome
+        return None
 
 
 @dataclass(frozen=True)
 class Search:
-    """`judge(model, case)` gives a failure's kind, "wrong" or "error", or None for a pass."""
+    """Puts `statement` to the test on problems of one design. `form` is "t", "lam" or "path"."""
 
-    judge: Callable[[Model, Case], str | None]
+    statement: Formula | Claim
     method: Callable[..., Model]
     form: str
     design: str
     assume: Callable[[Array, Array, float], Any] | None
     seed: int
 
-    def model(self, X: Array, y: Array) -> Model:
-        if len(inspect.signature(self.method).parameters) == 1:  # a bare penalty
-            return Model(X, y, self.method, intercept=False)
-        return self.method(X, y, intercept=False)
+    def run(self, trials: int, n_jobs: int | None) -> Falsification:
+        if self.design not in cases.DESIGNS:
+            raise InputError(f"design must be one of {', '.join(cases.DESIGNS)}; it is {self.design!r}.")
+        most_designs = DESIGNS_PER_TRIAL * int(inputs.scalar(trials, "trials", 1, 1e12))
+        most_designs += len(COLUMN_COUNTS) * len(cases.FLAVOURS)  # each pairing of the two, at least
 
-    def outcomes(self, X: Array, y: Array, rng: np.random.Generator) -> Iterator[tuple[str, Case, str | None]]:
-        """Each regime of one design, and how it went. "rejected" is outside the hypotheses."""
-        model = self.model(X, y)
-        if not y.any():  # nothing would set a scale for the formula's own rounding
-            return
-        for regime, value in [("a whole path", 0.0)] if self.form == "path" else cases.regimes(model, self.form, rng):
+        tally = Tally(trials)
+        for visit in spread(self.visit, range(most_designs), n_jobs, "designs"):
+            tally.add(visit)
+            if tally.finished:
+                break
+        if tally.refusal and tally.trials == tally.rejected == 0:
+            raise tally.refusal
+
+        counterexample = None
+        if tally.failure is not None:
+            trial = self.trial(self.smallest(tally.failure, tally.first[tally.failure]))
+            counterexample = self.statement.counterexample(trial, self.code(trial.model))
+        return Falsification(counterexample, tally.trials, tally.rejected, dict(tally.regimes))
+
+    def visit(self, index: int) -> Visit:
+        """Each design has its own seed, so the result does not depend on how they are shared out."""
+        rng = np.random.default_rng([self.seed, index])
+        flavour = cases.FLAVOURS[index % len(cases.FLAVOURS)]
+        X, y = cases.draw(self.design, rng, COLUMN_COUNTS[index % len(COLUMN_COUNTS)], flavour)
+        try:
+            return Visit(flavour, self.results(X, y, rng))
+        except InputError as refusal:
+            return Visit(flavour, [], refusal)
+
+    def results(self, X: Array, y: Array, rng: np.random.Generator) -> list[Result]:
+        """Each regime of one design, and how it went."""
+        if not self.is_usable(X, y):
+            return []
+        model, margin = self.model(X, y), margin_for(X)
+        regimes = [Regime("a whole path", 0.0)] if self.form == "path" else cases.regimes(model, self.form, rng)
+        results = []
+        for name, value, multiplier in regimes:
             case = Case(X, y, value)
-            yield regime, case, self.judge(model, case) if self.allows(case) else "rejected"
+            outcome = Outcome.rejected
+            if self.allows(case):
+                outcome = self.statement.outcome(Trial(case, self.form, model, margin, multiplier))
+            results.append(Result(name, case, outcome))
+        return results
+
+    def is_usable(self, X: Array, y: Array) -> bool:
+        """With y = 0, nothing would set a scale for the formula's own rounding."""
+        return cases.is_of(self.design, X) and bool(y.any())
 
     def allows(self, case: Case) -> bool:
         return self.assume is None or bool(self.assume(case.X.copy(), case.y.copy(), case.value))
 
-    def visit(self, index: int) -> tuple[str, list[tuple[str, Case, str | None]] | Exception]:
-        rng, flavour = (np.random.default_rng([self.seed, index]), cases.FLAVOURS[index % len(cases.FLAVOURS)])
-        X, y = cases.draw(self.design, rng, (2, 3, 1, 4, 2, 5, 3, 6, 4, 8)[index % 10], flavour)
-        try:
-            return flavour, list(self.outcomes(X, y, rng)) if cases.is_of(self.design, X) else []
-        except InputError as error:  # a penalty may be written for one number of columns
-            return flavour, error
+    @cached_property
+    def method_is_a_penalty(self) -> bool:
+        return len(inspect.signature(self.method).parameters) == 1
 
-    def fails(self, kind: str, case: Case) -> bool:
-        try:
-            return (
-                cases.is_of(self.design, case.X)
-                and bool(case.y.any())
-                and self.allows(case)
-                and self.judge(self.model(case.X, case.y), case) == kind
-            )
-        except (InputError, CertificationError):
-            return False
+    def model(self, X: Array, y: Array) -> Model:
+        if self.method_is_a_penalty:
+            return Model(X, y, self.method, intercept=False)
+        return self.method(X, y, intercept=False)
 
-    def smallest(self, kind: str, case: Case, budget: int) -> Case:
+    def trial(self, case: Case) -> Trial:
+        return Trial(case, self.form, self.model(case.X, case.y), margin_for(case.X))
+
+    def smallest(self, failure: Outcome, case: Case) -> Case:
         """Look among small whole numbers with fewer columns first, then round what is left."""
+
+        def fails_alike(other: Case) -> bool:
+            try:
+                if not (self.is_usable(other.X, other.y) and self.allows(other)):
+                    return False
+                return self.statement.outcome(self.trial(other)) is failure
+            except (InputError, CertificationError):
+                return False
+
+        budget = SHRINK_BUDGET if self.model(case.X, case.y).problem.as_ridge else SLOW_SHRINK_BUDGET
+        start = self.round_failure(failure, case.X.shape[1], budget) or case
+        return shrink(start, fails_alike, budget)
+
+    def round_failure(self, failure: Outcome, most_columns: int, budget: int) -> Case | None:
         rng = np.random.default_rng(self.seed)
-        for p in np.repeat(np.arange(1, min(case.X.shape[1], 5) + 1), budget // 30):
+        widths = np.arange(1, min(most_columns, MOST_ROUND_COLUMNS) + 1)
+        for p in np.repeat(widths, budget // BUDGET_PER_ROUND_DESIGN):
             X, y = cases.draw_round(self.design, rng, int(p))
             try:
-                found = (
-                    [c for _, c, outcome in self.outcomes(X, y, rng) if outcome == kind]
-                    if cases.is_of(self.design, X)
-                    else []
-                )
+                results = self.results(X, y, rng)
             except (InputError, CertificationError):
                 continue
-            if found:
-                case = found[0]
-                break
-        return cases.shrink(case, lambda trial: self.fails(kind, trial), budget)
+            for result in results:
+                if result.outcome is failure:
+                    return result.case
+        return None
 
-    def run(self, trials: int, n_jobs: int | None, describe: Callable[[Model, Case], Counterexample]) -> Falsification:
-        if self.design not in cases.DESIGNS:
-            raise InputError(f"design must be one of {', '.join(cases.DESIGNS)}; it is {self.design!r}.")
-        tally: Counter[str] = Counter()
-        found: dict[str, Case] = {}
-        done, rejected, refusal = 0, 0, None
-        for flavour, outcomes in spread(
-            self.visit, range(3 * int(inputs.scalar(trials, "trials", 1, 1e12)) + 70), n_jobs, "designs"
-        ):
-            if isinstance(outcomes, Exception):
-                refusal = outcomes
-                continue
-            for regime, case, outcome in outcomes:
-                if outcome == "rejected":
-                    rejected += 1
-                elif done < trials and "wrong" not in found:
-                    done += 1
-                    tally.update([regime, flavour])
-                    found = {outcome: case} | found if outcome else found
-            if done >= trials or "wrong" in found:
-                break
-        if refusal and not done + rejected:
-            raise refusal
-        if not found:
-            return Falsification(None, done, rejected, dict(tally))
-        kind = "wrong" if "wrong" in found else "error"
-        quick = self.model(*found[kind][:2]).problem.as_ridge
-        case = self.smallest(kind, found[kind], 1500 if quick else 240)
-        return Falsification(describe(self.model(case.X, case.y), case), done, rejected, dict(tally))
+    def code(self, model: Model) -> str:
+        """A line that prints the right answer."""
+        if self.form == "path":
+            call = "path()"
+        elif model.penalty is None:
+            call = "solve()"
+        else:
+            call = f"solve({self.form}={self.form})"
+        return f"print({self.code_for_model()}.{call})"
 
-    def strength(self, model: Model, case: Case) -> dict[str, Any]:
-        return {} if model.penalty is None else {self.form: case.value}
-
-    def call(self, model: Model, then: str) -> str:
+    def code_for_model(self) -> str:
         name = getattr(self.method, "__name__", "")
-        if methods.CATALOGUE.get(name) is self.method:
-            return f"print(cr.{name}(X, y, intercept=False).{then})"
-        name = name if name.isidentifier() else "method"
-        made = f"cr.Model(X, y, {name}" if model.penalty is self.method else f"{name}(X, y"
-        return f"print({made}, intercept=False).{then})"
-
-
-def _form(form: str) -> str:
-    if form not in ("t", "lam"):
-        raise InputError(f'form must be "t" or "lam"; it is {form!r}.')
-    return form
-
-
-def answer_of(formula: Callable[..., Any], case: Case) -> Array | str:
-    """The formula's coefficients, or what went wrong in their place."""
-    try:
-        with np.errstate(all="ignore"), warnings.catch_warnings():
-            warnings.simplefilter("ignore")
-            coef = np.ravel(np.array(formula(case.X.copy(), case.y.copy(), case.value), dtype=float))
-    except Exception as error:
-        return f"It raised an exception, {type(error).__name__}: {error}"
-    if len(coef) != case.X.shape[1]:
-        return f"It returned {len(coef)} numbers for {case.X.shape[1]} columns."
-    return coef if np.isfinite(coef).all() else f"It returned NaN or infinity: {coef}."
-
-
-def margin_for(X: Array) -> float:
-    """1e-9, or more where the normal equations lose more than that to rounding."""
-    values = np.linalg.svd(X, compute_uv=False)
-    return 1e-9 + 100 * EPS * (values[0] / values[values > 1e-13 * values[0]][-1]) ** 2 if X.any() else 1e-9
+        if catalogue.CATALOGUE.get(name) is self.method:
+            return f"cr.{name}(X, y, intercept=False)"
+        if not name.isidentifier():
+            name = "method"
+        if self.method_is_a_penalty:
+            return f"cr.Model(X, y, {name}, intercept=False)"
+        return f"{name}(X, y, intercept=False)"
 
 
 def falsify(
     formula: Callable[[Array, Array, float], Any],
-    method: Callable[..., Any] = methods.lasso,
+    method: Callable[..., Any] = catalogue.lasso,
     *,
     form: str = "t",
     design: str = "general",
@@ -231,39 +223,14 @@ def falsify(
     "wide" or "degenerate", and `assume(X, y, value)` keeps to a theorem's hypotheses. `method`
     may also be a bare penalty. Any optimal answer passes, to a margin of 1e-9 + 100 eps cond(X)^2.
     """
-
-    try:
-        names = list(inspect.signature(formula).bind(0, 0, 0).arguments)
-    except TypeError as error:
-        raise InputError(f"The formula must take (X, y, {form}): {error}.") from None
-    hint = ' If its last argument is lam, pass form="lam".' * (form == "t" and names[-1].startswith("lam"))
-
-    def judge(model: Model, case: Case) -> str | None:
-        coef = answer_of(formula, case)
-        if isinstance(coef, str):
-            return "error"
-        return None if is_optimal(model, coef, search.strength(model, case), margin_for(case.X)) else "wrong"
-
-    def describe(model: Model, case: Case) -> Counterexample:
-        strength, coef = search.strength(model, case), answer_of(formula, case)
-        fit, call = (model.solve(**strength), search.call(model, f"solve({f'{form}={form}' if strength else ''})"))
-        if isinstance(coef, str):
-            return Counterexample(*case, form, None, fit.coef, coef, error=coef, call=call)
-        try:
-            proved = is_proved_wrong(fit, coef, margin_for(case.X))
-        except TooLargeError:
-            proved = False
-        return Counterexample(
-            *case, form, coef, fit.coef, duals.kkt(model, coef, **strength).reason + hint, proved, call=call
-        )
-
-    search = Search(judge, method, _form(form), design, assume, seed)
-    return search.run(trials, n_jobs, describe)
+    statement = Formula.of(formula, form)
+    cases.require_form(form)
+    return Search(statement, method, form, design, assume, seed).run(trials, n_jobs)
 
 
 def falsify_claim(
     claim: Callable[[Any], Any],
-    method: Callable[..., Any] = methods.lasso,
+    method: Callable[..., Any] = catalogue.lasso,
     *,
     on: str = "fit",
     form: str = "t",
@@ -279,33 +246,7 @@ def falsify_claim(
     """
     if on not in ("fit", "path"):
         raise InputError(f'on must be "fit" or "path"; it is {on!r}.')
-
-    def outcome(model: Model, case: Case) -> tuple[Any, bool | str]:
-        subject = model.path() if on == "path" else model.solve(**search.strength(model, case))
-        try:
-            return subject, bool(claim(subject))
-        except Exception as error:
-            return subject, f"It raised an exception, {type(error).__name__}: {error}"
-
-    def judge(model: Model, case: Case) -> str | None:
-        holds = outcome(model, case)[1]
-        return "error" if isinstance(holds, str) else None if holds else "wrong"
-
-    def describe(model: Model, case: Case) -> Counterexample:
-        subject, holds = outcome(model, case)
-        error = holds if isinstance(holds, str) else None
-        then = "path()" if on == "path" else f"solve({f'{form}={form}' if model.penalty else ''})"
-        correct = subject.coefs if on == "path" else subject.coef
-        return Counterexample(
-            *case,
-            form,
-            None,
-            correct,
-            error or f"The claim is false for this {on}.",
-            False,
-            error,
-            search.call(model, then),
-        )
-
-    search = Search(judge, method, "path" if on == "path" else _form(form), design, assume, seed)
-    return search.run(trials, n_jobs, describe)
+    if on == "fit":
+        cases.require_form(form)
+    visited = "path" if on == "path" else form
+    return Search(Claim(claim, on, form), method, visited, design, assume, seed).run(trials, n_jobs)
