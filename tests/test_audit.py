@@ -151,6 +151,33 @@ def test_any_solution_of_many_is_accepted():
     assert not cr.audit(model, [5, -1, 0, 2], lam=2).optimal
 
 
+@pytest.mark.parametrize(("method", "coef", "t"), [(cr.lasso, [0, 2.5], 2.5), (cr.ridge, [1, 2], 5)])
+def test_a_ball_that_touches_the_exact_fits_is_not_said_to_hold_many(method, coef, t):
+    model = method([[1, 2]], [5], intercept=False)
+    touching = cr.audit(model, coef, t=t)
+    assert touching.optimal and touching.unique is not False and "not unique" not in touching.explanation
+    assert cr.audit(model, coef, t=2 * t).unique is False
+
+
+def test_another_optimum_has_no_wrong_zeros():
+    slack = cr.audit(cr.lasso([[1, 1]], [2], intercept=False), [0, 2], t=5)
+    fused = cr.audit(cr.fused_lasso([[1, 1, 0], [0, 0, 1]], [2, 9], intercept=False), [0, 2, 9], lam=0)
+    for report in (slack, fused):
+        assert report.optimal and not report.wrong_zeros.size and not report.wrong_nonzeros.size
+
+
+def test_the_excess_over_an_exact_fit_is_measured_by_the_empty_loss():
+    report = cr.audit(cr.ols(np.eye(2), [3, 4], intercept=False), [30, 4])
+    assert report.suboptimality == pytest.approx(27**2 / 25e-6)
+    assert report.cause == "unknown"  # it is worse than no fit, so it did not just stop short
+
+
+@pytest.mark.parametrize("convention", ["sklearn", "sklearn_ridge", "glmnet", "lars", "lm_ridge"])
+def test_an_infinite_strength_is_not_translated(convention):
+    with pytest.raises(cr.InputError, match="cannot state"):
+        conventions.from_model(convention, cr.lasso(*simulated(7)), np.inf)
+
+
 @pytest.mark.parametrize("method", [cr.lasso, cr.fused_lasso])
 @pytest.mark.parametrize("store", [np.float32, lambda v: float(f"{v:.4g}"), lambda v: round(v, 3)])
 def test_rounded_coefficients(method, store):

@@ -12,6 +12,7 @@ import convexreg as cr
 from convexreg import exact
 from convexreg.papers import verdicts
 from convexreg.problem.solution import Solution, Strength
+from convexreg.routes import given
 from convexreg.routes.rational import route as rational
 from convexreg.verify.falsify.margin import is_optimal
 
@@ -177,3 +178,24 @@ def test_huge_cancelling_coefficients_do_not_pass_the_margin(method):
     strength = {"lam": 1} if model.penalty else {}
     assert is_optimal(model, model.solve(**strength).coef[::-1], model.strength(**strength), 1e-9)
     assert not is_optimal(model, np.array([-1e13, 1e13 + 5]), model.strength(**strength), 1e-9)
+
+
+@pytest.mark.parametrize("multiplier", [None, 0.0, 3.0, 6.0, 1e9])
+def test_a_suggested_multiplier_changes_no_verdict(multiplier):
+    model, ball = cr.lasso(np.eye(4), B0, intercept=False), Strength(True, 5.0)
+    assert is_optimal(model, np.array([0, 0, 2, 3.0]), ball, 1e-9, multiplier)
+    for lam in (0, 3, 7, 1e9):  # each is optimal in another ball
+        assert not is_optimal(model, model.solve(lam=lam).coef, ball, 1e-9, multiplier)
+
+
+def test_a_true_formula_is_judged_once_a_trial_with_the_paths_multiplier(monkeypatch):
+    multipliers, judged = [], given.judged
+
+    def counted(problem, strength, point, lam):
+        multipliers.append(lam)
+        return judged(problem, strength, point, lam)
+
+    monkeypatch.setattr(given, "judged", counted)
+    found = cr.falsify(lambda X, y, t: cr.closed_form.orthonormal_lasso(X.T @ y, t), trials=200, **ORTHO)
+    assert not found.refuted and None not in multipliers
+    assert 200 <= len(multipliers) < 220  # the last design is seen through

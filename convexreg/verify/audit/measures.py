@@ -78,13 +78,18 @@ class Measures:
     def wrong_zeros(self) -> Array:
         """The columns that are zero here, though they are not in any optimum."""
         least, greatest = self._known_ranges.T
-        return np.flatnonzero((self.coef == 0) & ((least > 0) | (greatest < 0)))
+        return self._blamed((self.coef == 0) & ((least > 0) | (greatest < 0)))
 
     @property
     def wrong_nonzeros(self) -> Array:
         """The columns that are not zero here, though they are in every optimum."""
         least, greatest = self._known_ranges.T
-        return np.flatnonzero((self.coef != 0) & (least == 0) & (greatest == 0))
+        return self._blamed((self.coef != 0) & (least == 0) & (greatest == 0))
+
+    def _blamed(self, differs: Array) -> Array:
+        """Without `ranges` only one optimum is known, and an optimal answer may well be another."""
+        may_be_another_optimum = self.optimal and self.ranges is None and not self.unique
+        return np.flatnonzero(differs & (not may_be_another_optimum))
 
     @cached_property
     def unique(self) -> bool | None:
@@ -100,7 +105,7 @@ class Measures:
     def ranges(self) -> Array | None:
         """Each coefficient's least and greatest value over all solutions, one row a column.
 
-        None outside the lasso's family, and past 300 columns in play.
+        None outside the lasso's family; and, for dependent columns, past 300 of them or in a ball whose lam is 0.
         """
         return None if self._solutions is None else self._solutions.ranges
 

@@ -60,7 +60,23 @@ class Solutions:
 
     @cached_property
     def unique(self) -> bool | None:
-        return self.ranges is not None and bool((self.ranges[:, 0] == self.ranges[:, 1]).all())
+        """None where that is not known."""
+        if self.ranges is not None:
+            least, greatest = self.ranges.T
+            return bool((least == greatest).all())
+        return False if self._can_move_freely() else None
+
+    def _can_move_freely(self) -> bool:
+        """Whether some small step keeps the fit, and is stopped neither by a sign nor by the ball."""
+        best = self.best
+        if self._only_the_ball_bounds_them and best.t >= best.strength.value * (1 - NEGLIGIBLE):
+            return False
+        either_way = (best.coef[self.columns] != 0) | (self._signs == 0)
+        return not has_independent_columns(self._design[:, either_way])
+
+    @property
+    def _only_the_ball_bounds_them(self) -> bool:
+        return self.best.strength.ball and self.best.lam == 0
 
     @cached_property
     def ranges(self) -> Array | None:
@@ -69,8 +85,7 @@ class Solutions:
         ranges = np.column_stack([best.coef, best.coef])
         if has_independent_columns(self._design):
             return ranges
-        only_the_ball_bounds_them = best.strength.ball and best.lam == 0
-        if len(self.columns) > MOST_COLUMNS or only_the_ball_bounds_them:
+        if len(self.columns) > MOST_COLUMNS or self._only_the_ball_bounds_them:
             return None
 
         largest_term = np.abs(best.coef[self.columns] * best.model.problem.data.norms[self.columns]).max()
