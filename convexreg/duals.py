@@ -42,6 +42,8 @@ def aligned(model: Model, coef: Any, intercept: Any) -> tuple[Any, Any]:
     if not isinstance(model, Model):
         raise InputError(f"The first argument must be a Model, not {type(model).__name__}.")
     p = len(model.names)
+    if hasattr(coef, "iloc") and coef.ndim == 2 and len(coef) == 1:  # one row of a frame
+        coef = coef.iloc[0]
     if hasattr(coef, "keys") and INTERCEPT in list(coef.keys()) and INTERCEPT not in model.names:
         if intercept is not None and intercept != coef[INTERCEPT]:
             raise InputError(f'coef holds an "{INTERCEPT}" that differs from intercept=. Give one of them.')

@@ -189,7 +189,7 @@ def summary(fit: Fit, method: str = "auto", *, sigma: float | None = None, **res
         sigma, df = inputs.scalar(sigma, "sigma"), math.inf
     se = sigma * np.sqrt(formula.unscaled.diagonal())[shown]
     note = f"Standard errors by {FORMULAS[formula.name]}. sigma = {sigma:.7g} on {df:.4g} degrees of freedom."
-    if formula.name != "ols" or fit.model.constraints is not None:  # after a search, p-values would flatter
+    if formula.name != "ols" or fit.model.problem.constraints:  # after a search, p-values would flatter
         return Summary(names, estimate, se, None, None, sigma, note)
     with np.errstate(divide="ignore", invalid="ignore"):
         t = estimate / se

@@ -13,8 +13,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from convexreg.certify.claim import Claim, per_point
-from convexreg.certify.policy import RESOLUTION
+from convexreg.certify.claim import Claim, largest, per_point
+from convexreg.certify.policy import MAX_CANCELLING, RESOLUTION
 from convexreg.inputs import Array
 from convexreg.terms.term import Plane, Point, Term
 
@@ -56,7 +56,10 @@ def tangents(claim: Claim, tolerance: float, like: Balance | None = None) -> Bal
 
 
 def minorants(claim: Claim, like: Balance | None = None) -> Balance:
-    """The witness's duals themselves, each moved into its dual set."""
+    """The witness's duals themselves, each moved into its dual set.
+
+    A plane's excess leaves out what the rounding of its argument can cost, and `eta.terms` sets that.
+    """
     from_centring = claim.eta.terms.mean(axis=-1, keepdims=True)  # it spreads each row's rounding over all
     eta = claim.eta._replace(terms=claim.eta.terms + (from_centring + RESOLUTION * claim.problem.typical_eta))
     return _add_up(claim, lambda term, x, weight, dual: term.minorant(x, weight, dual), eta, like)
@@ -100,6 +103,21 @@ def _summands(claim: Claim) -> list[Summand]:
     for rule, dual in zip_longest(problem.rules, witness.constraints):
         found.append(Summand(rule, 1.0, dual, is_constraint=rule in problem.constraints))
     return sorted(found, key=lambda summand: summand.is_left_to_us) if len(found) > 1 else found
+
+
+def could_hide_a_slope(claim: Claim, tangents: Balance) -> bool:
+    """Whether the duals are so large, and so free to cancel, that their rounding swamps the loss's gradient."""
+    if claim.witness.is_empty and not claim.strength.ball:  # the checker chose them all, from the data
+        return False
+    if claim.problem.separable is not None:  # they can cancel only at a coefficient that lam does hold at zero
+        return False
+    terms = [summand.term for summand in _summands(claim)]
+    if not terms or (len(terms) == 1 and terms[0].has_one_dual):  # stationarity itself fixes the dual
+        return False
+    of_data = np.vecdot(tangents.theta.size, claim.eta.scale) + abs(
+        claim.loss if claim.strength.ball else claim.objective
+    )
+    return not np.all(largest(tangents.other_terms * claim.beta.scale) <= MAX_CANCELLING * per_point(of_data))
 
 
 def residual_terms(claim: Claim, balance: Balance, wanted: Array) -> Array:

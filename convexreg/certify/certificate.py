@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from enum import StrEnum
@@ -99,10 +100,10 @@ class Certificate(Report):
     def ok(self) -> bool:
         return self.verdict is Verdict.certified
 
-    def noted(self, lam: float, coef_error: float | None) -> Certificate:
-        """With what a route knows, and the verdict does not depend on."""
+    def noted(self, coef_error: float | None, at_infinite_lam: bool = False) -> Certificate:
+        """With a route's estimate. The claim at lam = inf is checked as one with constraints in the penalty's place."""
         noted = object.__new__(Certificate)  # `replace` would cost a twentieth of a small fit
-        noted.__dict__.update(self.__dict__, lam=lam, coef_error=coef_error)
+        noted.__dict__.update(self.__dict__, coef_error=coef_error, lam=math.inf if at_infinite_lam else self.lam)
         return noted
 
     def __bool__(self) -> bool:

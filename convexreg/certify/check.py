@@ -10,7 +10,7 @@ from convexreg.certify import balance, conditions, failure
 from convexreg.certify.balance import Balance
 from convexreg.certify.certificate import Bound, Certificate, Residual, Stationarity, Verdict
 from convexreg.certify.claim import Claim
-from convexreg.certify.declared import is_the_declared_objective
+from convexreg.certify.declared import is_as_declared
 from convexreg.certify.gap import gap
 from convexreg.certify.policy import TO_ROUNDING, WITH_CURVED_CONES, Policy
 from convexreg.inputs import Array
@@ -47,10 +47,8 @@ def check(problem: Problem, strength: Strength, solution: Solution, policy: Poli
     residuals = list(map(Residual, found.residuals, policy.tolerances))
 
     if all(residual.ok for residual in residuals) and not failure.is_beaten(claim, policy):
-        if is_the_declared_objective(problem, solution.coef, claim.level, claim.loss, claim.penalty):
-            return _certificate(Verdict.certified, claim, found, residuals)
-        doubt = "The objective that was checked is not the declared one."
-        return _certificate(Verdict.inconclusive, claim, found, residuals, doubt)
+        doubt = doubt_about(claim, found.tangents)
+        return _certificate(Verdict.inconclusive if doubt else Verdict.certified, claim, found, residuals, doubt)
 
     stationarity, primal_feasibility = residuals[:2]
     if not stationarity.ok:
@@ -63,6 +61,17 @@ def check(problem: Problem, strength: Strength, solution: Solution, policy: Poli
         or failure.is_beaten(claim, policy)
     )
     return _certificate(Verdict.refuted if is_shown_wrong else Verdict.inconclusive, claim, found, residuals)
+
+
+def doubt_about(claim: Claim, tangents: Balance) -> str | None:
+    """Why residuals that all hold might still not be enough."""
+    if balance.could_hide_a_slope(claim, tangents):
+        return "The multipliers are so large that their rounding could hide a descent."
+    if claim.witness.loss and claim.is_mostly_rounding:  # a given theta is not held to digits that eta lacks
+        return "The coefficients cancel so heavily that their rounding swamps the fit."
+    if not is_as_declared(claim.problem, claim.beta, claim.level, claim.loss, claim.penalty):
+        return "The problem that was checked is not the declared one."
+    return None
 
 
 def examine(claim: Claim, policy: Policy) -> Findings:
@@ -87,7 +96,7 @@ def examine(claim: Claim, policy: Policy) -> Findings:
 
 
 def _closest_bound(claim: Claim, tangents: Balance, policy: Policy) -> tuple[Balance, Any]:
-    """Planes under the terms, and the gap that they show. Each attempt is valid, and dearer than the last."""
+    """Planes under the terms, and the gap that they show. Each attempt costs more than the last."""
     if claim.witness.is_empty and not tangents.snapped:  # a tangent is a minorant with no excess
         if _all_at_most(bound := gap(claim, tangents), policy.gap):
             return tangents, bound

@@ -1,6 +1,8 @@
 """The point that is claimed to be optimal, and the sizes that its errors are measured against.
 
-All sizes come from the data and the point. A claim may hold a whole path, one point to a row.
+A `Point` holds a vector's `value`, the `terms` that were summed to make each entry (|X| |beta| for eta),
+and a `scale`: the same, but never under a typical size, so that a zero has one too.
+A claim may hold a whole path, one point to a row.
 """
 
 from __future__ import annotations
@@ -9,7 +11,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from convexreg.inputs import Array
+from convexreg.certify.policy import MAX_ROUNDING
+from convexreg.inputs import EPS, Array
 from convexreg.problem.problem import Problem
 from convexreg.problem.solution import Solution, Strength, Witness
 from convexreg.terms.term import Point
@@ -43,13 +46,21 @@ class Claim(NamedTuple):
         beta = coefficients(problem, coef)
         return Claim(problem, strength, beta, level, eta, lam, solution.witness, loss, penalty, objective)
 
+    @property
+    def is_mostly_rounding(self) -> bool:
+        """Whether eta keeps under two digits."""
+        return bool(
+            EPS * self.eta.terms.max() > MAX_ROUNDING * (self.problem.typical_eta + np.abs(self.eta.value).max())
+        )
+
 
 def coefficients(problem: Problem, coef: Array) -> Point:
     """A coefficient's scale is its own size or, if that is less, the size at which it would show in the fit."""
     data, sizes = problem.data, np.abs(coef)
-    fit = problem.spread * data.total**0.5 + largest(sizes * data.norms)
-    visible = fit / data.lengths
-    # For a very short column that is huge, so cap it at the largest coefficient, as the penalty sees them.
+    length_of_y = problem.spread * data.total**0.5
+    visible = (length_of_y + largest(sizes * data.norms)) / data.lengths
+    # A very short column's is huge, and a coefficient within 1e-13 of that would pass for a zero though
+    # the penalty feels it. So cap it at the largest coefficient, or else the least visible size, in P's units.
     cap = np.maximum(largest(sizes * problem.scale), -largest(-visible * problem.scale)) / problem.scale
     return Point(coef, sizes, np.maximum(sizes, np.minimum(visible, cap)))
 

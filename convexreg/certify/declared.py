@@ -1,6 +1,7 @@
 """Whether the terms that were checked are the user's own expressions, on the user's own y.
 
-Between the two lie recognition, centring and scaling. A fault in any of them shows here.
+Between the two lie recognition, centring and scaling. This compares values at the point, so it finds a
+fault in those only if the fault changes a value there.
 """
 
 from __future__ import annotations
@@ -9,20 +10,43 @@ import math
 from typing import Any
 
 import numpy as np
+from cvxpy.constraints import Equality
 
 from convexreg.certify.policy import TO_ROUNDING
 from convexreg.inputs import Array
 from convexreg.problem.problem import Problem
 from convexreg.rounding import ROUNDING
+from convexreg.terms.term import Point
 from convexreg.trees.expressions import evaluate
 from convexreg.trees.properties import magnitude
 
 
-def is_the_declared_objective(problem: Problem, coef: Array, level: float, loss: float, penalty: float) -> bool:
+def is_as_declared(problem: Problem, beta: Point, level: float, loss: float, penalty: float) -> bool:
+    """Whether the user's trees give the same `loss` and `penalty`, and their constraints hold."""
+    coef = beta.value
     if problem.declared.penalty is not None and math.isfinite(penalty):
         scaled = problem.scale * coef
         if not _has_value(problem.declared.penalty.trees[0], scaled, np.abs(scaled), penalty):
             return False
+    if problem.constraints and not all(_holds(rule, beta) for rule in _constraints(problem)):
+        return False
+    return _has_loss(problem, coef, level, loss)
+
+
+def _constraints(problem: Problem) -> list[Any]:
+    stated = problem.declared.constraints
+    return stated.trees if stated and not problem.declared.indicated else problem.trees.constraints
+
+
+def _holds(rule: Any, beta: Point) -> bool:
+    outside = evaluate(rule.expr, beta.value)
+    outside = np.abs(outside) if isinstance(rule, Equality) else outside
+    return bool(
+        (outside <= 0).all() or (outside <= TO_ROUNDING.gap * magnitude(rule.expr, beta.value, beta.scale)).all()
+    )
+
+
+def _has_loss(problem: Problem, coef: Array, level: float, loss: float) -> bool:
     if problem.given.kept is None:  # a Dask array's rows are gone
         return True
     centred, origin = problem.eta(coef, level), problem.origin

@@ -1,10 +1,11 @@
 """How far the objective could still fall.
 
-Every term lies above its plane, so for any feasible z
+Every term lies above its plane, and a constraint is a term that is 0 where it holds. So for any feasible z
 
-    objective(z) >= objective(beta) - excess - lam (t - P(beta)) + residual'(z - beta).
+    objective(z) >= objective(beta) - excess + residual'(z - beta),
 
-The residual is never exactly zero, so it is charged at the furthest that z can be from beta.
+and in the ball form lam |t - P(beta)| joins the excess. The residual is never exactly zero, so it is
+charged at the furthest that z can be from beta.
 """
 
 from __future__ import annotations
@@ -23,7 +24,8 @@ from convexreg.rounding import ROUNDING, TINY
 def gap(claim: Claim, planes: Balance, excused: float = 0.0) -> Any:
     """A bound on (objective - least objective) / objective.
 
-    Each residual is first lessened by `excused` times its own terms, which its rounding may account for.
+    With `excused`, each residual is first lessened by that share of its own terms. The bound is then for
+    a problem whose numbers differ from these by rounding.
     """
     leftover = np.abs(planes.residual)
     in_intercept, intercept_terms = intercept_residual(claim, planes)
@@ -32,7 +34,10 @@ def gap(claim: Claim, planes: Balance, excused: float = 0.0) -> Any:
         leftover = np.maximum(leftover - excused * residual_terms(claim, planes, leftover > 0), 0)
         in_intercept = np.maximum(in_intercept - excused * intercept_terms, 0)
     gain = _gain_in_coefficients(claim, leftover) + _gain_in_intercept(claim, in_intercept)
-    return (abs(planes.excess) + _ball_excess(claim) + gain) / (claim.objective + TINY)
+    size = claim.objective
+    if claim.strength.ball:  # lam is the route's, so lam P counts only as far as the loss's gradient bears it out
+        size = np.minimum(size, abs(claim.loss) + np.vecdot(np.abs(planes.gradient), claim.beta.terms))
+    return (abs(planes.excess) + _ball_excess(claim) + gain) / (size + TINY)
 
 
 def _ball_excess(claim: Claim) -> Any:

@@ -1,34 +1,43 @@
 """A whole path of least-squares fits with a separable penalty, checked in a few matrix products.
 
-The check is `check`'s own, on a smaller problem that has the same KKT conditions at these points.
+The residuals are `check`'s own, on a smaller problem that has the same KKT conditions at these points.
 """
 
 from __future__ import annotations
+
+from functools import reduce
+from typing import Any
 
 import numpy as np
 
 from convexreg.certify.check import examine
 from convexreg.certify.claim import Claim
-from convexreg.certify.declared import is_the_declared_objective
+from convexreg.certify.declared import is_as_declared
 from convexreg.certify.policy import TO_ROUNDING
 from convexreg.inputs import Array
 from convexreg.problem.design import FEW
 from convexreg.problem.problem import Problem
 from convexreg.problem.solution import Solution, Strength
+from convexreg.terms.term import Point
 
 
 @np.errstate(all="ignore")
-def check_path(problem: Problem, strength: Strength, coefs: Array, lams: Array) -> tuple[Array, Array]:
-    """For one point to a row: whether each is certified with no witness, and its largest KKT residual."""
+def check_path(problem: Problem, coefs: Array, lams: Array, ts: Array | None) -> tuple[Array, Array]:
+    """For one point to a row: whether each is certified with no witness, and its largest KKT residual.
+
+    With `ts` the points are in balls, and `lams` are their multipliers.
+    """
+    values: Any = lams if ts is None else ts
     smaller, points = problem.compressed, np.asfortranarray(coefs) if problem.data.p <= FEW else coefs
     used = coefs.any(axis=0) if problem.data.p > FEW else None
     if used is not None and 0 < np.count_nonzero(used) < problem.data.p / 2:
         columns = np.flatnonzero(used | ~_stays_inside(smaller, coefs, lams, np.flatnonzero(used)))
         smaller, points = smaller.on_columns(columns), coefs[:, columns]
-    claim = Claim.of(smaller, strength, Solution(points, 0.0, lams))  # type: ignore[arg-type]
+    claim = Claim.of(smaller, Strength(ts is not None, values), Solution(points, 0.0, lams))  # type: ignore[arg-type]
     *kkt, gaps = examine(claim, TO_ROUNDING).residuals
-    worst = np.maximum(np.maximum(kkt[0], kkt[1]), np.maximum(kkt[2], kkt[3]))
-    declared = is_the_declared_objective(problem, coefs[-1], 0.0, claim.loss[-1], claim.penalty[-1])
+    worst = reduce(np.maximum, kkt)
+    last = Point(coefs[-1], sizes := np.abs(coefs[-1]), sizes)  # one point shows a fault in making the smaller problem
+    declared = is_as_declared(problem, last, 0.0, claim.loss[-1], claim.penalty[-1])
     return (worst <= TO_ROUNDING.kkt) & (gaps <= TO_ROUNDING.gap) & declared, worst
 
 

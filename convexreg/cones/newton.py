@@ -18,9 +18,9 @@ from convexreg.cones.program import Point, Program, Scales
 from convexreg.inputs import EPS, Array
 from convexreg.rounding import signs
 
-SETTLED = 2e-14  # an error below this is rounding
+AT_ROUNDING = 2e-14  # an error below this is rounding
 CONVERGED = 4 * EPS  # no step can improve on an error this small
-STALLING = 4 * SETTLED  # from here on, a step that fails to halve the error is only stirring rounding
+STALLING = 4 * AT_ROUNDING  # from here on, a step that fails to halve the error is only stirring rounding
 
 # The scale of an auxiliary variable's stationarity, as a share of what the loss can feel.
 # The first ignores a weak term's noise; the second shows that term's active set.
@@ -49,12 +49,12 @@ def solve(program: Program, start: Point | None = None, solver: str = "CLARABEL"
     """Solve to machine precision: by Newton from a nearby `start`, else from the solver's answer."""
     if start is not None:
         point = refine(program, start, STEPS_FROM_NEARBY)
-        if point.error <= SETTLED:
+        if point.error <= AT_ROUNDING:
             return point
     clipped = _without_outliers(program)
     if clipped is not None:
         point = refine(program, _from_solver(clipped, solver), STEPS_FROM_NEARBY)
-        if point.error <= SETTLED:
+        if point.error <= AT_ROUNDING:
             return point
     return _from_solver(program, solver)
 
@@ -95,7 +95,7 @@ def _from_solver(program: Program, solver: str) -> Point:
         point = refine(program, rough, STEPS_FROM_LOOSE) if tolerance == LOOSE else polished(program, rough)
         if point.error <= best.error:
             best = point
-        if best.error <= SETTLED:
+        if best.error <= AT_ROUNDING:
             break
     return best
 
@@ -107,7 +107,7 @@ def polished(program: Program, start: Point) -> Point:
         point = refine(program, start, STEPS_FROM_TIGHT, weakest)
         if point.error <= best.error:
             best = point
-        if best.error <= SETTLED:
+        if best.error <= AT_ROUNDING:
             break
     return best
 
@@ -134,7 +134,7 @@ def refine(program: Program, start: Point, steps: int, weakest: float = WEAKEST[
             if last_error <= CONVERGED or stalled:
                 break
 
-            slow = error > max(last_error / FAST, SETTLED)
+            slow = error > max(last_error / FAST, AT_ROUNDING)
             if inverse is None or slow or error > REUSE_BELOW:
                 shift = min(max(SHIFT_PER_ERROR * error, LEAST_SHIFT), GREATEST_SHIFT)
                 inverse = jacobian.inverse(program, scales, F.projection, shift)
@@ -142,7 +142,7 @@ def refine(program: Program, start: Point, steps: int, weakest: float = WEAKEST[
             length = np.abs(move).max()
             dx = move[: len(x)] * scales.x
             dz = move[len(x) :] * scales.z
-            if error > SETTLED and shift * length > HELD_BY_SHIFT * error:
+            if error > AT_ROUNDING and shift * length > HELD_BY_SHIFT * error:
                 x, z = to_first_kinks(program, scales, x, z, dx, dz)
             else:
                 x, z = x + dx, z + dz

@@ -67,6 +67,11 @@ class Block:
         Q = self.Q._replace(value=factor * self.Q.value)
         return replace(self, c=factor * self.c, Q=Q, offset=factor * self.offset)
 
+    @cached_property
+    def is_curved_in(self) -> Array:
+        """A mask of the variables that Q reads."""
+        return np.bincount(self.Q.row, minlength=len(self.c)) > 0
+
     def gradient(self, x: Array) -> Array:
         return self.Q.times(x, len(x)) + self.c
 

@@ -58,7 +58,7 @@ def _shared_settings(model: Model) -> Parameters:
     return {
         "fit_intercept": model.intercept,
         "sample_weight": model.weights,
-        "positive": True if model.constraints else None,
+        "positive": True if model.problem.constraints else None,
     }
 
 

@@ -89,7 +89,7 @@ def glmnet_parameters(model: Model, lam: float) -> Parameters:
         "intercept": model.intercept,
         "standardize": model.standardize,
         "weights": model.weights,
-        "lower_limits": 0 if model.constraints else None,
+        "lower_limits": 0 if model.problem.constraints else None,
         "family": "binomial" if binomial else None,
         "penalty_factor": penalty_weights(l1, l2),
         "lambda_": strength / data.total,

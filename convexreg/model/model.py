@@ -141,15 +141,15 @@ class Model:
         return fit
 
     @cached_property
-    def floor(self) -> Fit:
+    def most_penalised(self) -> Fit:
         """The fit at the least P that the constraints allow. Its `lam` is lambda_max."""
         if self.penalty is None:
             raise InputError("This model has no penalty.")
-        return self.accept(ends.floor(self.problem), Strength(True, ends.least_penalty(self.problem)))
+        return self.accept(ends.most_penalised(self.problem), Strength(True, ends.least_penalty(self.problem)))
 
     @property
     def lambda_max(self) -> float:
-        return math.inf if ends.least_penalty(self.problem) == -math.inf else self.floor.lam
+        return math.inf if ends.least_penalty(self.problem) == -math.inf else self.most_penalised.lam
 
     def path(self, lams: Any = None, *, ts: Any = None, s: Any = None) -> Path:
         """Certified fits at each of `lams`, `ts` or `s`, in the order given.

@@ -125,7 +125,7 @@ class Ball:
         # The mean of several points of a convex set lies well inside it.
         offsets = 0.01 * extent * np.array([(0, 0), (1, 1), (1, -1), (-1, 1), (-1, -1)])
         candidates = [share * solution + offset for share in (0.5, 0.9) for offset in offsets]
-        candidates.append(model.floor.coef * self.problem.scale)
+        candidates.append(model.most_penalised.coef * self.problem.scale)
         inner = [point for point in candidates if self.contains(point)]
         self.centre = np.mean(inner, axis=0) if inner else solution
         self.towards_solution = _angle(solution - self.centre)

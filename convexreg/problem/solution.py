@@ -19,7 +19,7 @@ class Strength(NamedTuple):
 
 
 UNPENALISED = Strength(False, 0.0)
-FLOOR = Strength(False, math.inf)  # keeps P at its least
+INFINITE_LAM = Strength(False, math.inf)  # keeps P at its least
 ACCURATE = 1e-8  # past this estimated error in the coefficients, a stronger route is tried
 
 
@@ -49,5 +49,5 @@ class Solution(NamedTuple):
     route: str = "given"
     error: float | None = None  # an estimate of the error in coef, relative to the size of the fit
     doubtful: bool = False  # a later route may well do better, even if this is certified
-    least: bool = False  # the route has settled ties: this has the least multiplier, and then the least P
+    least: bool = False  # the route has broken ties: this has the least multiplier, and then the least P
     state: Any = None  # lets the same route start from here

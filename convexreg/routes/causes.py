@@ -51,6 +51,6 @@ def require_no_endless_descent(problem: Problem, strength: Strength) -> None:
 
 
 def require_bounded_below(problem: Problem, strength: Strength) -> None:
-    has_floor = problem.loss.is_nonneg and (problem.penalty is None or problem.penalty.is_nonneg)
-    if not has_floor and rays.falls_steadily(Frame.near(problem, strength, sizes(problem)).whole()):
+    is_nonneg = problem.loss.is_nonneg and (problem.penalty is None or problem.penalty.is_nonneg)
+    if not is_nonneg and rays.falls_steadily(Frame.near(problem, strength, sizes(problem)).whole()):
         raise UnboundedError("The problem is unbounded: the objective falls without limit.")

@@ -11,7 +11,7 @@ from convexreg.certify.certificate import Bound, Certificate
 from convexreg.certify.policy import TO_ROUNDING
 from convexreg.errors import CertificationError, InfeasibleError, UnboundedError
 from convexreg.problem.problem import Problem
-from convexreg.problem.solution import FLOOR, UNPENALISED, Solution, Strength
+from convexreg.problem.solution import INFINITE_LAM, UNPENALISED, Solution, Strength
 from convexreg.routes import causes, dual_norms, table
 from convexreg.routes.conic import least
 from convexreg.routes.conic.multiplier import Directions, Rate
@@ -37,31 +37,31 @@ def restated(problem: Problem, strength: Strength) -> Strength:
     """The same problem in a form that has a multiplier: a ball at the least P has no interior."""
     if problem.penalty is None or strength == (True, math.inf):
         return UNPENALISED
-    if not strength.ball and strength != FLOOR:
+    if not strength.ball and strength != INFINITE_LAM:
         return strength
     t = strength.value
     if strength.ball and problem.allows_zero and t > problem.penalty_at(np.zeros(problem.data.p)):
         return strength
     lowest = least_penalty(problem)
-    if strength == FLOOR and lowest == -math.inf:
+    if strength == INFINITE_LAM and lowest == -math.inf:
         raise UnboundedError("The penalty has no least value, so there is no fit at lam = inf.")
-    if strength == FLOOR or abs(t - lowest) <= SAME * abs(t):
-        return FLOOR
+    if strength == INFINITE_LAM or abs(t - lowest) <= SAME * abs(t):
+        return INFINITE_LAM
     if t < lowest:
         raise InfeasibleError(f"t = {t:.10g} is below the penalty's least value, {lowest:.10g}.")
     return strength
 
 
-def floor(problem: Problem, routes: Sequence[table.Route] = table.ROUTES) -> Answer | None:
+def most_penalised(problem: Problem, routes: Sequence[table.Route] = table.ROUTES) -> Answer | None:
     """The answer at the least P. Its multiplier is lambda_max."""
     if routes is not table.ROUTES:
-        return _floor(problem, routes)
-    if "floor" not in problem.cache:
-        problem.cache["floor"] = _floor(problem, routes)
-    return problem.cache["floor"]
+        return _most_penalised(problem, routes)
+    if "most penalised" not in problem.cache:
+        problem.cache["most penalised"] = _most_penalised(problem, routes)
+    return problem.cache["most penalised"]
 
 
-def _floor(problem: Problem, routes: Sequence[table.Route]) -> Answer | None:
+def _most_penalised(problem: Problem, routes: Sequence[table.Route]) -> Answer | None:
     ball = Strength(True, least_penalty(problem))
     direct = table.first_certified(problem, ball, [route for route in routes if route.knows_the_ends])
     if (direct and direct.ok) or all(route.knows_the_ends for route in routes):
@@ -104,7 +104,7 @@ def with_least_multiplier(problem: Problem, strength: Strength, answer: Answer) 
 def greatest_multiplier(problem: Problem, strength: Strength, answer: Answer) -> float:
     """The greatest valid multiplier of a ball, whose least one `answer` has."""
     (coef, level, lam), t = answer.solution[:3], strength.value
-    if restated(problem, strength) == FLOOR:
+    if restated(problem, strength) == INFINITE_LAM:
         return math.inf
     is_slack = lam == 0 and problem.penalty_at(coef) < t - 10 * SAME * abs(t)
     if is_slack or problem.as_ridge or has_one_multiplier(problem, answer.certificate):

@@ -11,7 +11,7 @@ from convexreg.certify.policy import TO_ROUNDING
 from convexreg.inputs import Array
 from convexreg.problem.elastic import Elastic
 from convexreg.problem.problem import Problem
-from convexreg.problem.solution import FLOOR, UNPENALISED, Solution, Strength, Witness
+from convexreg.problem.solution import INFINITE_LAM, UNPENALISED, Solution, Strength, Witness
 from convexreg.rounding import TINY
 from convexreg.routes import ends
 from convexreg.routes.conic.frame import Frame, sizes
@@ -29,9 +29,9 @@ def judged(
     stated = ends.restated(problem, strength)
     if stated == UNPENALISED:
         return judge(problem, stated, with_witness(problem, stated, point, step=step))
-    if stated == FLOOR and strength.ball and lam is None:
-        floor = ends.floor(problem)
-        lam = floor.certificate.lam if floor else math.inf
+    if stated == INFINITE_LAM and strength.ball and lam is None:
+        end = ends.most_penalised(problem)
+        lam = end.certificate.lam if end else math.inf
     return judge(problem, strength, with_witness(problem, strength, point, lam, step))
 
 
@@ -46,7 +46,7 @@ def with_witness(
         lam = _implied_multiplier(problem, problem.as_ridge, strength.value, point)
     stated = strength if lam is None or not strength.ball else Strength(False, lam)
     point = point._replace(lam=stated.value, witness=Witness(), state=None)
-    if stated == FLOOR:
+    if stated == INFINITE_LAM:
         problem, stated = at_least_penalty(problem), UNPENALISED
     elif strength == UNPENALISED:
         problem = problem.unpenalised

@@ -14,7 +14,7 @@ from convexreg.certify.check import check
 from convexreg.certify.claim import Claim, coefficients
 from convexreg.certify.policy import STALLED, Policy
 from convexreg.problem.problem import Problem
-from convexreg.problem.solution import FLOOR, UNPENALISED, Solution, Strength, Witness
+from convexreg.problem.solution import INFINITE_LAM, UNPENALISED, Solution, Strength, Witness
 from convexreg.routes.conic import least, rays
 from convexreg.routes.repair import repaired
 from convexreg.terms.general import General
@@ -43,17 +43,16 @@ def judge(problem: Problem, strength: Strength, solution: Solution, policy: Poli
     if certificate.ok and not problem.as_ridge and _may_fall_for_ever(problem, strength, solution, certificate):
         doubt = "The objective can go on falling along a ray, too slowly for the residuals to show it."
         certificate = replace(certificate, verdict=Verdict.inconclusive, doubt=doubt)
-    lam = math.inf if _at_floor(strength, solution) else certificate.lam
-    return Answer(solution, certificate.noted(lam, solution.error))
+    return Answer(solution, certificate.noted(solution.error, _has_infinite_lam(strength, solution)))
 
 
-def _at_floor(strength: Strength, solution: Solution) -> bool:
-    return strength == FLOOR or (strength.ball and solution.lam == math.inf)
+def _has_infinite_lam(strength: Strength, solution: Solution) -> bool:
+    return strength == INFINITE_LAM or (strength.ball and solution.lam == math.inf)
 
 
 def _stated(problem: Problem, strength: Strength, solution: Solution) -> tuple[Problem, Strength]:
     """With no finite multiplier, the claim is that the point has the least loss among P's minimisers."""
-    if _at_floor(strength, solution):
+    if _has_infinite_lam(strength, solution):
         return at_least_penalty(problem), UNPENALISED
     if strength == UNPENALISED and problem.penalty is not None and problem.penalty.domain:
         return problem.unpenalised, strength
@@ -92,8 +91,8 @@ def _may_fall_for_ever(problem: Problem, strength: Strength, solution: Solution,
         return False
     # A point that is optimal is also optimal without the parts that exert no force on it.
     beta, tolerance = coefficients(problem, solution.coef), certificate.slackness.tolerance
-    if _at_floor(strength, solution):
-        strength = FLOOR
+    if _has_infinite_lam(strength, solution):
+        strength = INFINITE_LAM
     elif strength.ball and problem.penalty is not None:
         slack = strength.value - problem.penalty_at(solution.coef) > tolerance * problem.penalty.magnitude(beta)
         strength = UNPENALISED if slack or solution.lam == 0 else strength

@@ -63,7 +63,7 @@ def _mended(problem: Problem, points: Points, ts: Array | None, solve: Solver, c
     """Check all the points in a few matrix products, and solve anew each one in doubt."""
     data, (lams, coefs, errors, tied), ball = problem.data, points, ts is not None
     values: Any = ts if ball else lams
-    certified, residuals = check_path(problem, Strength(ball, values), coefs, lams)
+    certified, residuals = check_path(problem, coefs, lams, ts)
     for i in np.flatnonzero(~certified | tied | ~(errors <= active_set.VERY_ACCURATE)).tolist():
         strength, point = Strength(ball, values[i]), points.point(i)
         if not certified[i] and residuals[i] <= TO_ROUNDING.kkt:  # it may lack only a witness

@@ -9,7 +9,7 @@ import numpy as np
 
 from convexreg.errors import AccuracyWarning, CertificationError
 from convexreg.problem.problem import Problem
-from convexreg.problem.solution import FLOOR, UNPENALISED, Solution, Strength
+from convexreg.problem.solution import INFINITE_LAM, UNPENALISED, Solution, Strength
 from convexreg.routes import causes, ends, given, table
 from convexreg.routes.conic import least, loss_blocks
 from convexreg.routes.conic import route as conic
@@ -25,18 +25,18 @@ def solve(problem: Problem, strength: Strength, solver: str = "auto", start: Sol
     """The first certified answer; failing that the best one, or None if no route gave any."""
     routes = table.chosen(problem, solver)
     stated = strength if problem.as_ridge and routes[0].knows_the_ends else ends.restated(problem, strength)
-    if stated == FLOOR:
-        answer = _at_floor(problem, strength, routes)
+    if stated == INFINITE_LAM:
+        answer = _at_least_penalty(problem, strength, routes)
     elif stated == UNPENALISED and problem.penalty is not None and not problem.as_ridge:
         answer = _unpenalised(problem, routes)
     else:
         answer = _between(problem, stated, routes, start)
     if answer is None or not answer.ok:
         causes.require_feasible(problem)
-        if stated != FLOOR:
+        if stated != INFINITE_LAM:
             causes.require_bounded_below(problem, stated)
         return answer
-    if stated != FLOOR and problem.penalty is not None:
+    if stated != INFINITE_LAM and problem.penalty is not None:
         answer = _least(problem, strength, answer)
     _warn_if_poorly_determined(answer.solution)
     return answer
@@ -47,18 +47,18 @@ def raw(problem: Problem, strength: Strength, solver: str) -> Answer | None:
     (route, *_) = table.chosen(problem, "CLARABEL" if str(solver).lower() == "auto" else solver)
     if route.knows_the_ends:
         return table.first_certified(problem, strength, [route])
-    if strength == FLOOR:
+    if strength == INFINITE_LAM:
         return judge(problem, strength, conic.raw(at_least_penalty(problem), UNPENALISED, route.name))
     if problem.penalty is None or strength in (UNPENALISED, (True, np.inf)):
         return judge(problem, UNPENALISED, conic.raw(problem.unpenalised, UNPENALISED, route.name))
     return judge(problem, strength, conic.raw(problem, strength, route.name))
 
 
-def _at_floor(problem: Problem, strength: Strength, routes: Sequence[Route]) -> Answer | None:
-    answer = ends.floor(problem, routes)
+def _at_least_penalty(problem: Problem, strength: Strength, routes: Sequence[Route]) -> Answer | None:
+    answer = ends.most_penalised(problem, routes)
     if strength.ball or answer is None:
         return answer
-    return answer._replace(certificate=answer.certificate.noted(np.inf, answer.solution.error))
+    return answer._replace(certificate=answer.certificate.noted(answer.solution.error, at_infinite_lam=True))
 
 
 def _unpenalised(problem: Problem, routes: Sequence[Route]) -> Answer | None:
@@ -70,17 +70,17 @@ def _unpenalised(problem: Problem, routes: Sequence[Route]) -> Answer | None:
 
 
 def _between(problem: Problem, strength: Strength, routes: Sequence[Route], start: Solution | None) -> Answer | None:
-    may_be_at_floor = not (strength.ball or strength == UNPENALISED or problem.as_ridge) and least.vanishes(problem)
-    if may_be_at_floor and "floor" in problem.cache and routes is table.ROUTES:
+    may_pass_lambda_max = not (strength.ball or strength == UNPENALISED or problem.as_ridge) and least.vanishes(problem)
+    if may_pass_lambda_max and "most penalised" in problem.cache and routes is table.ROUTES:
         if answer := _from_lambda_max_on(problem, strength, routes):
             return answer
     answer = table.first_certified(problem, strength, routes, start)
-    if may_be_at_floor and (answer is None or not answer.ok or _is_nearly_at_floor(problem, answer)):
+    if may_pass_lambda_max and (answer is None or not answer.ok or _has_next_to_no_penalty(problem, answer)):
         return _from_lambda_max_on(problem, strength, routes) or answer
     return answer
 
 
-def _is_nearly_at_floor(problem: Problem, answer: Answer) -> bool:
+def _has_next_to_no_penalty(problem: Problem, answer: Answer) -> bool:
     coef, size, force = answer.solution.coef, *loss_blocks.units(problem)
     cost = answer.certificate.lam * problem.penalty_at(coef)
     rounding = answer.certificate.stationarity.tolerance * answer.certificate.balance.size @ np.abs(coef)
@@ -88,16 +88,16 @@ def _is_nearly_at_floor(problem: Problem, answer: Answer) -> bool:
 
 
 def _from_lambda_max_on(problem: Problem, strength: Strength, routes: Sequence[Route]) -> Answer | None:
-    """From lambda_max on the fit is the floor's, whose zeros and ties are exact, and whose duals stay small."""
+    """From lambda_max on the fit stays the same. Found there, its zeros and ties are exact, and its duals small."""
     try:
-        floor = ends.floor(problem, routes)
+        end = ends.most_penalised(problem, routes)
     except CertificationError:
         return None
-    if floor is None or not floor.ok or strength.value < floor.certificate.lam * (1 - ends.SAME):
+    if end is None or not end.ok or strength.value < end.certificate.lam * (1 - ends.SAME):
         return None
-    answer = judge(problem, strength, floor.solution)
+    answer = judge(problem, strength, end.solution)
     if not answer.ok:  # a general term's cone multipliers must grow with lam
-        answer = judge(problem, strength, given.with_witness(problem, strength, floor.solution))
+        answer = judge(problem, strength, given.with_witness(problem, strength, end.solution))
     return answer if answer.ok else None
 
 

@@ -14,6 +14,7 @@ from convexreg.cones.backends import CannotTake
 from convexreg.errors import InputError, TooLargeError
 from convexreg.problem.problem import Problem
 from convexreg.problem.solution import Solution, Strength
+from convexreg.rounding import numerical_rank
 from convexreg.routes import ball, causes, square_root
 from convexreg.routes.active_set import route as reference
 from convexreg.routes.conic import route as conic
@@ -21,6 +22,7 @@ from convexreg.routes.judge import Answer, judge
 from convexreg.routes.knots import route as knots
 
 WELL_CONDITIONED = 1e-4  # of the largest singular value: least squares then keeps eight digits
+CANCELLING = 1e8  # terms of the fit this many times y round to about 1e-8 of it
 FEW_COLUMNS = 12  # up to here pivoting in rationals is quicker than a cone solver
 
 
@@ -44,9 +46,21 @@ def _exact_if_it_pays(problem: Problem, strength: Strength, start: Solution | No
     if start is not None and start.route == reference.NAME and not start.least and _cones_are_quicker(problem):
         return
     try:
-        yield from _exact(problem, strength, start)
+        for solution in _exact(problem, strength, start):
+            yield solution._replace(error=None, doubtful=True) if _fits_rounding(problem, solution) else solution
     except TooLargeError:
         return
+
+
+def _fits_rounding(problem: Problem, exact: Solution) -> bool:
+    """A column that was computed from others differs from them by rounding alone. Exact arithmetic fits that
+    difference with coefficients near 1e16, which lose more than they gained once they are doubles."""
+    data, P = problem.data, problem.as_ridge
+    if P is None or np.abs(exact.coef) @ data.norms <= CANCELLING * data.length:
+        return False
+    unshrunk = np.flatnonzero((exact.coef != 0) & ((exact.lam == 0) | (P.l2 == 0)))
+    X = data.design.take(unshrunk).dense() / data.lengths[unshrunk]
+    return numerical_rank(np.linalg.svd(X, compute_uv=False)) < min(len(unshrunk), data.n - data.intercept)
 
 
 def _cones_are_quicker(problem: Problem) -> bool:
@@ -120,7 +134,7 @@ def first_certified(
 def _best_of(problem: Problem, strength: Strength, answers: list[Answer]) -> Answer:
     """The most accurate of the certified; else one that stalled with its gap closed; else the nearest miss."""
     if certified := [answer for answer in answers if answer.ok]:
-        return min(certified, key=lambda answer: np.inf if answer.solution.error is None else answer.solution.error)
+        return min(certified, key=lambda answer: 1.0 if answer.solution.error is None else answer.solution.error)
     answers.sort(key=lambda answer: np.nan_to_num(answer.certificate.worst, nan=np.inf))
     for answer in answers:
         if answer.solution.state is not None and (stalled := judge(problem, strength, answer.solution, STALLED)).ok:

@@ -49,6 +49,10 @@ class LinearConstraint(Constraint):
     def needs_witness(self) -> bool:  # type: ignore[override]
         return not self.argument.is_selection
 
+    @property
+    def has_one_dual(self) -> bool:
+        return self.argument.is_echelon
+
     def cancelling(self, slope: Array, x: Point) -> Any:
         wanted, (slack, scale) = self.argument.preimage(-slope), self.slack(x)
         return wanted if self.equality else np.maximum(wanted, 0) * (slack <= BINDS * scale)
@@ -105,8 +109,7 @@ class GeneralConstraint(Constraint, General):
     def minorant(self, x: Point, weight: Any, dual: Any) -> Plane:
         if dual is None:  # the zero multiplier
             return Plane(0 * x.terms, 0 * x.terms)
-        plane = lagrangian(self.block(dual.form), x, 0.0, dual)
-        return plane._replace(excess=max(plane.excess, 0.0))
+        return lagrangian(self.block(dual.form), x, 0.0, dual, value=0.0)
 
 
 class ConeSet(GeneralConstraint):

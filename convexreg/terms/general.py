@@ -38,19 +38,23 @@ class ConeDual(NamedTuple):
     z: Array
 
 
-def lagrangian(block: Block, x: Point, weight: float, dual: ConeDual) -> Plane:
-    """The tangent plane of the Lagrangian at (x, w), with minus its height there as `excess`."""
-    shared, both = len(x.value), np.concatenate([x.value, dual.auxiliary])
-    z = block.cones.project(dual.z).z
+def lagrangian(block: Block, x: Point, weight: float, dual: ConeDual, value: float) -> Plane:
+    """The tangent plane in x of  weight q - z'(b - A (x, w)),  under a term that is `value` at x."""
+    shared, z = len(x.value), block.cones.project(dual.z).z
+    if block.cones.iterative:  # these cones project by a subtraction, which a wild z would swamp
+        z = block.cones.project(z).z
+    # Any w will do. Where the Lagrangian is linear in it take 0, so that a wild w cannot cause rounding.
+    both = np.concatenate([x.value, dual.auxiliary * block.is_curved_in[shared:]])
     slope = weight * block.gradient(both) + block.A.T.times(z, len(both))
     size = weight * (np.abs(block.c) + block.Q.terms(both, len(both)))
     size += block.A.T.terms(block.cones.shared(np.abs(z)), len(both))
     height = weight * block.objective(both) - z @ block.slack(both)
+    rounding = ROUNDING * (size @ np.concatenate([x.terms, np.abs(both[shared:])]) + np.abs(z) @ np.abs(block.b))
+    excess = np.maximum(value - height - rounding, 0.0)
     # The plane must not depend on w, so any slope left in w is charged over w's whole size.
-    leftover = np.maximum(np.abs(slope) - ROUNDING * size, 0)[shared:]
-    radius = np.maximum(np.abs(both), variable_sizes(block, x.scale))[shared:] if leftover.any() else 0.0
-    rounding = ROUNDING * (size @ np.concatenate([x.terms, np.abs(dual.auxiliary)]) + np.abs(z) @ np.abs(block.b))
-    return Plane(slope[:shared], size[:shared], float(np.sum(leftover * radius) - height - rounding))
+    if (leftover := np.maximum(np.abs(slope) - ROUNDING * size, 0)[shared:]).any():
+        excess += leftover @ (np.abs(dual.auxiliary) + variable_sizes(block, x.scale)[shared:])
+    return Plane(slope[:shared], size[:shared], float(excess))
 
 
 class General(Term):
@@ -106,10 +110,8 @@ class General(Term):
         if dual is None:  # zero lies under a term that is never negative
             height = self.value(x.value) - ROUNDING * properties.magnitude(self.tree, x.value, x.terms)
             return Plane(0 * x.terms, 0 * x.terms, weight * max(height, 0.0) if self.tree.is_nonneg() else math.inf)
-        plane = lagrangian(self.block(dual.form), x, weight, dual)
         value = self.value(x.value)
-        charge = weight * value if math.isfinite(value) else math.inf
-        return plane._replace(excess=max(charge + plane.excess, 0.0))
+        return lagrangian(self.block(dual.form), x, weight, dual, weight * value if math.isfinite(value) else math.inf)
 
     def subgradient(self, x: Point, weight: Any, dual: Any, tolerance: float) -> Plane:
         """A plane that touches the term is a subgradient, so its excess says how far it is from one."""

@@ -12,6 +12,8 @@ import numpy as np
 from convexreg.inputs import Array
 from convexreg.terms.term import Homogeneous
 
+FAR = 64  # a dual is first drawn in to this many times the largest weight, so that its projection keeps its digits
+
 
 @dataclass(frozen=True, eq=False)
 class SortedL1(Homogeneous):
@@ -49,6 +51,7 @@ class SortedL1(Homogeneous):
         which is the data less an isotonic fit."""
         from scipy.optimize import isotonic_regression
 
+        u = np.clip(u, -FAR * weight * self.weights[0], FAR * weight * self.weights[0])
         sign = np.where(a == 0, np.sign(u), np.sign(a))
         order = np.lexsort((-sign * u, -np.abs(a)))
         sizes, wanted, found = np.abs(a)[order], (sign * u)[order], weight * self.weights

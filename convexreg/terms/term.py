@@ -87,7 +87,9 @@ class Map:
     @cached_property
     def is_echelon(self) -> bool:
         """Whether each row starts to the right of the one before, so that the rows are independent."""
-        return self.A is None or bool((np.diff(np.minimum.reduceat(self.A.indices, self.A.indptr[:-1])) > 0).all())
+        if self.A is None or not np.diff(self.A.indptr).all():
+            return self.A is None
+        return bool((np.diff(np.minimum.reduceat(self.A.indices, self.A.indptr[:-1])) > 0).all())
 
     def preimage(self, v: Array) -> Array:
         """The u with A'u = v on the entries that a selection picks."""
@@ -165,6 +167,11 @@ class Term:
     smooth = False  # whether it has one subgradient only
     needs_witness = True  # False where the best dual variable follows from the other terms' slopes
 
+    @property
+    def has_one_dual(self) -> bool:
+        """Whether the slope determines the dual variable, so that no large ones can cancel within the term."""
+        return False
+
     def value(self, x: Array, terms: Array | None = None) -> Any:
         raise NotImplementedError
 
@@ -200,6 +207,10 @@ class Composite(Term):
     def __post_init__(self) -> None:
         object.__setattr__(self, "smooth", self.function.smooth)
         object.__setattr__(self, "needs_witness", not (self.smooth or self.argument.is_selection))
+
+    @property
+    def has_one_dual(self) -> bool:
+        return self.argument.is_selection or self.argument.is_echelon
 
     def value(self, x: Array, terms: Array | None = None) -> Any:
         a = self.argument(x)

@@ -152,7 +152,7 @@ def _range(model: Model, form: str) -> tuple[float, float]:
     if form == "lam":
         low, high = 0.0, model.lambda_max
     else:
-        low = model.floor.t
+        low = model.most_penalised.t
         high = model.full_radius or low
     return float(low), float(high) if high < math.inf else LARGE_STRENGTH
 

@@ -62,7 +62,7 @@ def perturbed(point, size, seed):
 
 
 def assert_is_the_answer(program, point, minimiser, multiplier):
-    assert point.error <= newton.SETTLED
+    assert point.error <= newton.AT_ROUNDING
     assert_allclose(point.x[: len(minimiser)], minimiser, rtol=0, atol=1e-12)
     bounds = program.block.bounds
     assert bounds.T.times(point.z, bounds.col.max() + 1)[0] == pytest.approx(multiplier, rel=1e-12)

@@ -44,7 +44,7 @@ class Points(NamedTuple):
         return Estimate(float(self.lams[i]), self.coefs[i], float(self.errors[i]), bool(self.tied[i]))
 
 
-def floor(data: Data, P: Elastic) -> Estimate:
+def at_zero_radius(data: Data, P: Elastic) -> Estimate:
     """The fit at t = 0, with lambda_max = max_j |2 x_j'r| / l1_j as its multiplier."""
     coef, residual = np.zeros(data.p), data.target
     error, tied = 0.0, False
@@ -94,7 +94,7 @@ def at_lams(data: Data, P: Elastic, lams: Array) -> Points:
 
 def at_radii(data: Data, P: Elastic, ts: Array) -> Iterator[Estimate]:
     """The fits under P <= t, for rising `ts`."""
-    at_zero = floor(data, P)
+    at_zero = at_zero_radius(data, P)
     lambda_max = at_zero.lam
     work, top = _start(data, P, len(ts) > FEW_POINTS)
     if lambda_max < np.inf:
@@ -165,7 +165,7 @@ def _with_exact_zeros(work: WorkingSet, coef: Array, t: float) -> Array:
 
 def knots(data: Data, P: Elastic) -> Points:
     """The lasso's fit at every lam where its active set changes, and at lam = 0."""
-    lambda_max = floor(data, P).lam
+    lambda_max = at_zero_radius(data, P).lam
     work, _ = _start(data, P, many_points=True)
     if not work.complete:
         work.solve(np.zeros(1), lambda_max)  # gathers the columns that the path is likely to meet

@@ -11,7 +11,7 @@ import numpy as np
 from convexreg.errors import TooLargeError
 from convexreg.inputs import Array
 from convexreg.problem.problem import Problem
-from convexreg.problem.solution import ACCURATE, FLOOR, UNPENALISED, Solution, Strength
+from convexreg.problem.solution import ACCURATE, INFINITE_LAM, UNPENALISED, Solution, Strength
 from convexreg.routes.active_set import reference
 from convexreg.routes.active_set.reference import Estimate, Points
 from convexreg.routes.active_set.ridge import KernelSpectrum, Spectrum
@@ -57,8 +57,8 @@ def solve(problem: Problem, strength: Strength, start: Solution | None) -> Itera
 def estimate(problem: Problem, strength: Strength) -> Estimate:
     P = problem.as_ridge
     assert P is not None
-    if strength in (FLOOR, Strength(True, 0.0)) and P.penalised.any():
-        return reference.floor(problem.data, P)
+    if strength in (INFINITE_LAM, Strength(True, 0.0)) and P.penalised.any():
+        return reference.at_zero_radius(problem.data, P)
     if strength.value == math.inf:
         strength = UNPENALISED
     svd = spectrum(problem)

@@ -14,7 +14,7 @@ from convexreg.cones.program import NOTHING, Block, Entries, stack
 from convexreg.inputs import EPS, Array, require_memory
 from convexreg.problem.design import Design
 from convexreg.problem.problem import Problem
-from convexreg.rounding import ROUNDING, TINY, signs
+from convexreg.rounding import ROUNDING, TINY, numerical_rank, signs
 from convexreg.routes.conic.blocks import Compiled, Compiler
 from convexreg.routes.conic.subspace import Subspace
 from convexreg.terms.general import General
@@ -206,6 +206,27 @@ def spectral(problem: Problem, at: Local, size: Array) -> Block:
     Q = Q if has_level else Entries(*joined([Q, _level_apart(problem)]))
     c = np.concatenate([np.zeros(shared), d[:rank] * (at.first / root @ U[:, :rank])])
     return Block(c, Q, A, V @ at.point[columns], Cones.scalars(ZERO, rank))
+
+
+def drift(problem: Problem, point: Array, error: float) -> Array | None:
+    """How far a relative `error` in the gradient would move beta, if the loss alone held it; None if it does not.
+
+    A convex penalty or constraint can only hold it more firmly.
+    """
+    data = problem.data
+    if not problem.loss.acts_entry_by_entry or data.p > data.n or data.design.shape[0] * data.p > MAX_SPECTRAL:
+        return None
+    at, X = local(problem, point), data.design.dense() / data.lengths
+    if not problem.squared and data.intercept:
+        X = np.column_stack([X, np.sqrt(data.observed[1] / data.total)])
+    weighted = np.sqrt(at.curvature)[:, None] * X
+    if not np.isfinite(weighted).all():
+        return None
+    _, d, Vt = np.linalg.svd(weighted, full_matrices=False)
+    if numerical_rank(d) < X.shape[1]:
+        return None
+    V, noise = Vt[:, : data.p].T, error * signs(data.p) * gradient_terms(problem, at)[:-1] / data.lengths
+    return V @ (noise @ V / d**2) / data.lengths
 
 
 def _link(design: Design, columns: Array, shared: int, scale: Array, ones: Array | None) -> Block:

@@ -77,7 +77,7 @@ class Directions:
     def _rate(self, program: Program) -> Rate | None:
         answer = backends.solve(program)
         point = newton.polished(program, answer.point)
-        if point.error > newton.SETTLED and not answer.unbounded:
+        if point.error > newton.AT_ROUNDING and not answer.unbounded:
             point = min(point, newton.solve(program), key=lambda found: found.error)
         if point.error > ACCURATE or np.abs(point.x / program.size).max() > UNBOUNDED:
             return None

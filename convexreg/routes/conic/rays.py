@@ -21,7 +21,7 @@ from convexreg.cones.cones import EXP, NONNEG, POWER, SOC, ZERO, Cones, joined
 from convexreg.cones.program import Block, Entries, Program, stack
 from convexreg.inputs import Array
 from convexreg.problem.problem import Problem
-from convexreg.problem.solution import FLOOR, Strength
+from convexreg.problem.solution import INFINITE_LAM, Strength
 from convexreg.routes.conic import loss_blocks
 from convexreg.routes.conic.blocks import Compiler
 from convexreg.routes.conic.frame import sizes
@@ -64,7 +64,7 @@ def _can_fade(term: Any) -> bool:
 def endless_descent(problem: Problem, strength: Strength, binding: Sequence[Array] | None = None) -> Ray:
     """Whether the objective falls for ever along some ray, under the `binding` entries of each constraint."""
     is_charged = not strength.ball and 0 < strength.value < math.inf
-    is_bounded = strength.ball or strength == FLOOR
+    is_bounded = strength.ball or strength == INFINITE_LAM
     objectives = ["loss", "penalty"] if is_charged else ["loss"]
     if fading_parts(problem).isdisjoint(objectives):
         return Ray.NONE

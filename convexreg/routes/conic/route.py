@@ -17,7 +17,7 @@ from convexreg.routes.conic.frame import Frame, State, even_sizes, pattern, size
 from convexreg.routes.conic.loss_blocks import Form
 from convexreg.routes.conic.subspace import Subspace
 
-RESTATEMENTS = 4  # an answer tells the scale better than any guess, but a few rounds settle that
+RESTATEMENTS = 4  # an answer tells the scale better than any guess, but a few rounds are enough
 NEWTON_STEPS = 80  # quadratic models of a smooth loss; far from the answer each gains about 1 in eta
 CONVERGED = 1e-9  # a step in eta this small leaves an error of its square
 SHRINKAGE = 64  # from one strength to the next, no coefficient's size is expected to fall by more
@@ -68,9 +68,11 @@ def _restated(frame: Frame, start: Point | None, solver: str, form: Form) -> Gen
             error = _error(problem, coef, point)
             is_accurate = error is not None and error <= ACCURATE
             doubtful = not is_accurate and form is Form.GRAM and loss_blocks.has_spectral_form(problem)
-            found = (coef, point.x[p], solved.lam(point), solved.witness(point), f"{solver}, refined")
+            # Only the spectral form's duals are more accurate than those that the checker would choose.
+            witness = solved.witness(point, whole=form is Form.SPECTRAL)
+            found = (coef, point.x[p], solved.lam(point), witness, f"{solver}, refined")
             yield Solution(*found, error, doubtful, state=State(solved, point))
-            if (frame.size == solved.size).all() and (form is not Form.SPECTRAL or point.error <= newton.SETTLED):
+            if (frame.size == solved.size).all() and (form is not Form.SPECTRAL or point.error <= newton.AT_ROUNDING):
                 break
     assert point is not None
     return State(solved, point)
@@ -78,6 +80,8 @@ def _restated(frame: Frame, start: Point | None, solver: str, form: Form) -> Gen
 
 def _error(problem: Problem, coef: Array, point: Point) -> float | None:
     drift = point.drift and point.drift(len(coef))
+    if drift is None:  # Newton's system may be singular in its other variables alone
+        drift = loss_blocks.drift(problem, point.x[: len(coef) + 1], max(point.error, EPS))
     return None if drift is None else problem.relative(drift, coef)
 
 

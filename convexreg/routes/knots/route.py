@@ -15,7 +15,7 @@ import scipy.sparse as sp
 
 from convexreg.inputs import Array
 from convexreg.problem.problem import Problem
-from convexreg.problem.solution import FLOOR, Solution, Strength, Witness
+from convexreg.problem.solution import INFINITE_LAM, Solution, Strength, Witness
 from convexreg.rounding import ROUNDING
 from convexreg.routes.knots.banded import Banded, Face
 from convexreg.terms.kinked import Kinked
@@ -166,7 +166,7 @@ def _peaks(pressure: Array) -> Array:
 def solve(problem: Problem, strength: Strength, start: Solution | None) -> Iterator[Solution]:
     warm = start.state if start is not None and isinstance(start.state, State) else None
     signal = Signal(problem, warm)
-    if strength in (FLOOR, Strength(True, 0.0)):
+    if strength in (INFINITE_LAM, Strength(True, 0.0)):
         lam = _lambda_max(signal)
     elif strength.ball:
         lam = _multiplier(signal, strength.value, warm.lam if warm else _lambda_max(signal) / 2)

@@ -8,8 +8,9 @@ from typing import Any
 
 import numpy as np
 
+from convexreg.inputs import Array
 from convexreg.problem.problem import Problem
-from convexreg.problem.solution import FLOOR, UNPENALISED, Solution, Strength
+from convexreg.problem.solution import INFINITE_LAM, UNPENALISED, Solution, Strength, Witness
 from convexreg.routes.rational.system import System, fraction, rational, require_small
 
 NAME = "exact"
@@ -30,7 +31,7 @@ def solve(problem: Problem, strength: Strength, start: Solution) -> Iterator[Sol
     x, lam = system.point(np.nan_to_num(start.coef)), None
     if problem.penalty is None or strength in (UNPENALISED, Strength(True, math.inf)):
         x, lam = system.ball(x, None, guess(problem, start.lam))
-    elif strength in (FLOOR, Strength(True, 0.0)):
+    elif strength in (INFINITE_LAM, Strength(True, 0.0)):
         x, lam = system.lambda_max()
     elif strength.ball:
         x, lam = system.ball(x, rational(strength.value), guess(problem, start.lam))
@@ -45,7 +46,16 @@ def solve(problem: Problem, strength: Strength, start: Solution) -> Iterator[Sol
     # Where the rounded coefficients have lost the residual, the exact one is the witness.
     residual, weights = system.residuals(x), problem.data.rows.weights
     theta = -2 * (residual if weights is None else (np.sqrt(weights) * residual)[weights > 0])
-    yield solution._replace(witness=solution.witness._replace(loss=(theta,)))
+    yield solution._replace(witness=_witness(problem, solution, theta))
+
+
+def _witness(problem: Problem, solution: Solution, theta: Array) -> Witness:
+    """With theta rounded, the l1 term's dual must be told to stay at its bound on the active columns."""
+    P, (coef, _, lam) = problem.as_ridge, solution[:3]
+    if P is None or problem.penalty is None or not P.l1.any() or not 0 < lam < math.inf:
+        return Witness(loss=(theta,))
+    u = np.where(coef == 0, -problem.predictor.adjoint(theta), np.sign(coef) * lam * P.l1)
+    return Witness(loss=(theta,), penalty=tuple(None if term.smooth else u for term in problem.penalty.terms))
 
 
 def guess(problem: Problem, lam: float) -> Any:

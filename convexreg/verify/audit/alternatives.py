@@ -116,7 +116,7 @@ def weights_ignored(answer: Measures) -> Alternative | None:
 
 
 def sign_constraint(answer: Measures) -> Alternative | None:
-    if answer.model.constraints is not None or answer.coef.min() < 0:
+    if answer.model.problem.constraints or answer.coef.min() < 0:
         return None
     model = answer.model.replace(constraints=penalties.nonnegative)
     return Alternative(Cause.sign_constraint, "the constraint beta >= 0", model, answer.coef)

@@ -154,7 +154,7 @@ class Suite:
         if self.form == "lam":
             return lam
         if kind == "t_zero":
-            return model.floor.t
+            return model.most_penalised.t
         radius = model.solve(lam=lam).t
         return SLACK_BALL * radius if share == 0 else radius
 

@@ -245,3 +245,10 @@ def test_polars_frames():
     for A, b in ((lazy, y), (dd.from_pandas(X, npartitions=2), lazy.select("a"))):
         with pytest.raises(cr.InputError, match="collect"):
             cr.ols(A, b)
+
+
+def test_one_row_of_a_frame_is_read_as_coefficients_by_name():
+    X, y = pd.DataFrame(np.eye(3), columns=list("abc")), [3, -2, 0.25]
+    model = cr.lasso(X, y, intercept=False)
+    assert cr.duals.kkt(model, pd.DataFrame({"c": [0], "b": [-1.5], "a": [2.5]}), lam=1).ok
+    assert not cr.duals.kkt(model, pd.DataFrame({"c": [2.5], "b": [-1.5], "a": [0]}), lam=1).ok

@@ -51,6 +51,7 @@ def holds_its_identities(model, t, unique=True, values=lambda lam: None):
     assert ball.loss + ball.lam * ball.t == pytest.approx(fit.objective, rel=1e-12)
     if unique:
         close(fit.coef, ball.coef)
+        assert ball.certificate.coef_error < 1e-8 and fit.certificate.coef_error < 1e-8
     assert_least(fit, 1e-12, values(fit.lam))
     low, high = duals.lambda_interval(model, t)
     assert low == pytest.approx(ball.lam) and duals.kkt(model, ball.coef, t=t).ok
