@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from convexreg.certify.claim import Claim, largest, per_point
+from convexreg.certify.claim import Claim, per_point
 from convexreg.certify.policy import MAX_CANCELLING, RESOLUTION
 from convexreg.inputs import Array
 from convexreg.terms.term import Plane, Point, Term
@@ -117,7 +117,12 @@ def could_hide_a_slope(claim: Claim, tangents: Balance) -> bool:
     of_data = np.vecdot(tangents.theta.size, claim.eta.scale) + abs(
         claim.loss if claim.strength.ball else claim.objective
     )
-    return not np.all(largest(tangents.other_terms * claim.beta.scale) <= MAX_CANCELLING * per_point(of_data))
+
+    def is_modest(planes: Balance) -> bool:
+        return bool((planes.other_terms * claim.beta.scale).max() <= MAX_CANCELLING * of_data)
+
+    # A tangent's size also holds its curvature, which cancels nothing. It is at hand, and usually small enough.
+    return not is_modest(tangents) and not is_modest(minorants(claim, like=tangents))
 
 
 def residual_terms(claim: Claim, balance: Balance, wanted: Array) -> Array:
