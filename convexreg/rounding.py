@@ -29,5 +29,10 @@ def has_independent_columns(matrix: Array) -> bool:
 
 
 def signs(count: int) -> Array:
-    """A fixed pattern of +-1 with no structure, to stand in for rounding errors."""
+    """A fixed pattern of +-1 with no structure."""
     return np.sign(np.cos(2.4 * np.arange(count) ** 2))
+
+
+def noise(count: int) -> Array:
+    """A fixed stand-in for rounding errors, about 1 in size. Equal sizes could cancel exactly."""
+    return signs(count) * (1 + np.cos(1.3 * np.arange(count)) / 2)

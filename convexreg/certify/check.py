@@ -57,7 +57,7 @@ def check(problem: Problem, strength: Strength, solution: Solution, policy: Poli
         residuals[0] = Residual(violations.largest, stationarity.tolerance)
     is_shown_wrong = (
         not primal_feasibility.ok
-        or (not stationarity.ok and failure.leaves_no_choice(claim))
+        or (not stationarity.ok and failure.leaves_no_choice(claim, found.tangents, found.terms, policy))
         or failure.is_beaten(claim, policy)
     )
     return _certificate(Verdict.refuted if is_shown_wrong else Verdict.inconclusive, claim, found, residuals)

@@ -14,7 +14,7 @@ from convexreg.problem.solution import Solution
 from convexreg.rounding import ROUNDING
 
 
-def leaves_no_choice(claim: Claim) -> bool:
+def leaves_no_choice(claim: Claim, tangents: Balance, terms: Array, policy: Policy) -> bool:
     """Whether stationarity was tested against the whole subdifferential, so that no witness could do better."""
     problem = claim.problem
     if claim.strength.ball or problem.rules or not problem.loss.smooth:
@@ -25,7 +25,10 @@ def leaves_no_choice(claim: Claim) -> bool:
     if not kinked:
         return True
     is_ours_to_choose = not kinked[0].needs_witness and all(dual is None for dual in claim.witness.penalty)
-    return len(kinked) == 1 and is_ours_to_choose
+    if len(kinked) > 1 or not is_ours_to_choose:
+        return False
+    # A projection that ties columns together can pass a long column's rounding on to a short one.
+    return not problem.penalty.others or np.abs(tangents.residual).max() > policy.kkt * np.linalg.norm(terms)
 
 
 def is_beaten(claim: Claim, policy: Policy) -> bool:

@@ -56,7 +56,7 @@ def _gain_in_intercept(claim: Claim, leftover: Any) -> Any:
 
 def _gain_in_coefficients(claim: Claim, leftover: Array) -> Any:
     """The most that  leftover'|z - beta|  can be worth to a z that is no worse than beta."""
-    gains = leftover * _radius(claim)
+    gains = leftover * radius(claim)
     P = claim.problem.penalty
     if P is not None and P.has_ridge and _ridge_is_tangent(claim):
         # lam l2_j z_j^2 rises above its tangent by lam l2_j (z_j - beta_j)^2, which soon outgrows the gain.
@@ -64,7 +64,7 @@ def _gain_in_coefficients(claim: Claim, leftover: Array) -> Any:
     return np.add.reduce(gains, axis=-1)
 
 
-def _radius(claim: Claim) -> Array:
+def radius(claim: Claim) -> Array:
     """A bound on |z - beta|: the penalty's own if it gives one, and at most the horizon."""
     horizon, P = HORIZON * claim.beta.scale, claim.problem.penalty
     if P is None or not (claim.strength.ball or claim.problem.loss.is_nonneg):

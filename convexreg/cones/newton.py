@@ -16,7 +16,7 @@ from convexreg.cones.cones import NONNEG
 from convexreg.cones.pivoting import to_first_kinks
 from convexreg.cones.program import Point, Program, Scales
 from convexreg.inputs import EPS, Array
-from convexreg.rounding import signs
+from convexreg.rounding import noise
 
 AT_ROUNDING = 2e-14  # an error below this is rounding
 CONVERGED = 4 * EPS  # no step can improve on an error this small
@@ -158,10 +158,10 @@ def refine(program: Program, start: Point, steps: int, weakest: float = WEAKEST[
 
 def _drift(inverse: jacobian.Inverse, shift: float, scales: Scales, error: float, count: int) -> Array | None:
     """J^-1 (noise of the error's size), in the first `count` variables; None if they are not isolated."""
-    noise = max(error, EPS) * signs(len(scales.x) + len(scales.z))
-    moved = inverse(noise)[:count]
+    errors = max(error, EPS) * noise(len(scales.x) + len(scales.z))
+    moved = inverse(errors)[:count]
     # Along a direction that only the shift holds, the inverse undoes the shift, and `again` is `moved`.
-    again = inverse(np.append(shift * moved, np.zeros(len(noise) - count)))[:count]
+    again = inverse(np.append(shift * moved, np.zeros(len(errors) - count)))[:count]
     isolated = np.abs(again).max() <= np.abs(moved).max() / 4
     return moved * scales.x[:count] if isolated else None
 

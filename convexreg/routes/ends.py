@@ -14,6 +14,7 @@ from convexreg.problem.problem import Problem
 from convexreg.problem.solution import INFINITE_LAM, UNPENALISED, Solution, Strength
 from convexreg.routes import causes, dual_norms, table
 from convexreg.routes.conic import least
+from convexreg.routes.conic.frame import Frame, sizes
 from convexreg.routes.conic.multiplier import Directions, Rate
 from convexreg.routes.intercept import best_level
 from convexreg.routes.judge import Answer, at_least_penalty, judge
@@ -22,6 +23,7 @@ from convexreg.trees import properties
 
 SAME = 1e-13  # two ways of computing the least P, or lambda_max, agree to about this
 DISTINCT = 1e-9  # multipliers that are closer than this are one
+SLIGHTLY = 1e-6  # a change in lam that is small, and yet moves the fit by more than rounding
 CLEAR_SLOPE = 100 * TO_ROUNDING.kkt  # of the terms: more than a certified gradient may be off by
 
 
@@ -95,10 +97,22 @@ def with_least_multiplier(problem: Problem, strength: Strength, answer: Answer) 
     """A certified answer in the ball form, with the smallest of its valid multipliers."""
     if answer.certificate.lam == 0 or answer.solution.least or has_one_multiplier(problem, answer.certificate):
         return answer
-    rate = _by_cones(problem, answer)
+    try:
+        rate = _by_cones(problem, answer)
+    except CertificationError:
+        if _moves_below(problem, answer.solution):
+            return answer
+        raise
     if rate.witness is None or not rate.value < answer.certificate.lam * (1 - DISTINCT):
         return answer
     return judge(problem, strength, answer.solution._replace(lam=rate.value, witness=rate.witness))
+
+
+def _moves_below(problem: Problem, fit: Solution) -> bool:
+    """Whether a proximal step at a slightly smaller lam raises P, so that this lam is the least to that accuracy."""
+    frame = Frame.near(problem, Strength(False, fit.lam * (1 - SLIGHTLY)), sizes(problem, coef=fit.coef), fit.coef)
+    step, t = frame.proximal_step(np.append(fit.coef, fit.level)), problem.penalty_at(fit.coef)
+    return step.error <= least.SOLVED and problem.penalty_at(step.x[: problem.data.p]) > t + 10 * SAME * abs(t)
 
 
 def greatest_multiplier(problem: Problem, strength: Strength, answer: Answer) -> float:

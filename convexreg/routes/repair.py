@@ -13,15 +13,17 @@ from scipy.sparse.linalg import LinearOperator, lsmr
 
 from convexreg.certify.balance import Balance, minorants, tangents
 from convexreg.certify.claim import Claim
+from convexreg.certify.gap import radius
 from convexreg.certify.policy import TO_ROUNDING
 from convexreg.inputs import EPS, Array
 from convexreg.problem.design import Design
 from convexreg.problem.solution import Witness
-from convexreg.rounding import ROUNDING
+from convexreg.rounding import ROUNDING, TINY
 from convexreg.terms.smooth import Linear
 
 MAX_DENSE = 2e7  # entries of X, past which a factorisation would cost more than the fit
 ITERATIONS = 500  # a few digits of the step are enough, since it corrects only rounding
+LEAST_WEIGHT = 1e-6  # an equation of less weight would be lost in the others' rounding
 MAX_DENSIFIED = 3e5  # the same, for a sparse X
 WELL_CONDITIONED = 1e-4  # a Cholesky pivot above this leaves the normal equations eight digits
 
@@ -54,19 +56,20 @@ def _dual_step(claim: Claim, balance: Balance, curvature: Array) -> Array:
     problem, root = claim.problem, np.sqrt(curvature)
     columns = np.flatnonzero(np.logical_or(balance.residual, claim.beta.value))
     design, target = problem.data.design.take(columns), -balance.residual[columns]
+    prices = radius(claim)[columns]  # what the gap charges for a unit of residual
     if problem.predictor.root is not None:
         rows = root / problem.predictor.root
         if problem.data.intercept:
-            return root * _shortest(design, rows, root, np.append(target, -balance.theta.slope.sum()))
-        return root * _shortest(design, rows, None, target)
+            return root * _shortest(design, rows, root, np.append(target, -balance.theta.slope.sum()), prices)
+        return root * _shortest(design, rows, None, target, prices)
     has_gram = design is problem.data.design and design.shape[0] > len(columns) and not design.sparse
     if has_gram and (step := _solved(problem.data.gram, target)) is not None:
         return design.predict(step)
-    return root * _shortest(design, root, None, target)
+    return root * _shortest(design, root, None, target, prices)
 
 
-def _shortest(design: Design, rows: Array, extra: Array | None, target: Array) -> Array:
-    """The shortest v with  B'v = target,  for B = [diag(rows) design, extra]."""
+def _shortest(design: Design, rows: Array, extra: Array | None, target: Array, prices: Array) -> Array:
+    """The shortest v with  B'v = target,  for B = [diag(rows) design, extra]; failing that, the cheapest miss."""
     if not len(target):
         return np.zeros(len(rows))
     if design.shape[0] * design.shape[1] > (MAX_DENSIFIED if design.sparse else MAX_DENSE):
@@ -77,7 +80,11 @@ def _shortest(design: Design, rows: Array, extra: Array | None, target: Array) -
         return B @ solution
     lengths = np.linalg.norm(B, axis=0)
     lengths[lengths == 0] = 1
-    return np.linalg.lstsq((B / lengths).T, target / lengths, rcond=2 * ROUNDING)[0]
+    weights = 1 / lengths
+    if B.shape[1] >= len(B):  # more equations than unknowns
+        worth = prices * lengths[: len(prices)]
+        weights[: len(prices)] *= np.maximum(worth / (worth.max() + TINY), LEAST_WEIGHT)
+    return np.linalg.lstsq((B * weights).T, target * weights, rcond=2 * ROUNDING)[0]
 
 
 def _solved(gram: Array, target: Array) -> Array | None:

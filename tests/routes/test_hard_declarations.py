@@ -5,10 +5,12 @@ from fractions import Fraction
 import cvxpy as cp
 import numpy as np
 import pytest
+import real
 import scipy.sparse as sp
 import sweep
 from helpers import close, simulated
 from oracle import assert_least
+from scipy.special import lambertw
 
 import convexreg as cr
 
@@ -71,6 +73,29 @@ def test_the_total_variation_of_an_image_has_a_whole_path():
 @pytest.mark.parametrize("seed", [*range(100, 100 + len(sweep.DATA)), 249, 335, 599, 708, 995])
 def test_a_sample_of_the_sweep(seed):
     assert {call: fault for call, fault in sweep.outcomes(seed).items() if fault} == {}
+
+
+@pytest.mark.parametrize("lam", [1e-3, 1e-2, 1])
+@pytest.mark.parametrize("penalty", [cp.norm_inf, lambda b: cp.sum_largest(cp.abs(b), 2)])
+def test_ties_between_columns_of_very_different_lengths(penalty, lam):
+    model = cr.Model(*real.regression("datasets", "state.x77", "Life Exp"), penalty, loss=cr.losses.quantile(0.5))
+    assert_least(fit := model.solve(lam=lam), 1e-9)
+    assert cr.duals.kkt(model, fit.coef, lam=lam).ok and not cr.duals.kkt(model, 0.99 * fit.coef, lam=lam).ok
+
+
+@pytest.mark.parametrize("lam", [3, 10, 100])
+def test_entropy_on_the_simplex_has_both_forms(lam):
+    X, y = simulated(3, 40, 6)
+    model = cr.Model(X, y, lambda b: -cp.sum(cp.entr(b)), constraints=lambda b: [b >= 0, cp.sum(b) == 1])
+    assert_least(fit := model.solve(lam=lam), 1e-8)
+    assert model.solve(t=fit.t).lam == pytest.approx(lam, rel=1e-6)
+
+
+@pytest.mark.parametrize("lam", [1e-10, 1e-14, 1e-25])
+def test_ridge_at_a_tiny_lam_on_a_level_with_no_counts(lam):
+    """The other rows fix the intercept at log 3, and the level's own rows give  12 exp(b) + 2 lam b = 0."""
+    fit = cr.ridge(1.0 * (np.arange(30) < 4), np.r_[[0] * 4, [2, 4] * 13], loss=cr.losses.poisson).solve(lam=lam)
+    assert fit.coef[0] == pytest.approx(-lambertw(6 / lam).real, rel=1e-8)
 
 
 SPELLINGS = {

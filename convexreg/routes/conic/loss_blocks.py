@@ -14,7 +14,7 @@ from convexreg.cones.program import NOTHING, Block, Entries, stack
 from convexreg.inputs import EPS, Array, require_memory
 from convexreg.problem.design import Design
 from convexreg.problem.problem import Problem
-from convexreg.rounding import ROUNDING, TINY, numerical_rank, signs
+from convexreg.rounding import ROUNDING, TINY, noise, numerical_rank, signs
 from convexreg.routes.conic.blocks import Compiled, Compiler
 from convexreg.routes.conic.subspace import Subspace
 from convexreg.terms.general import General
@@ -225,8 +225,8 @@ def drift(problem: Problem, point: Array, error: float) -> Array | None:
     _, d, Vt = np.linalg.svd(weighted, full_matrices=False)
     if numerical_rank(d) < X.shape[1]:
         return None
-    V, noise = Vt[:, : data.p].T, error * signs(data.p) * gradient_terms(problem, at)[:-1] / data.lengths
-    return V @ (noise @ V / d**2) / data.lengths
+    V, miss = Vt[:, : data.p].T, error * noise(data.p) * gradient_terms(problem, at)[:-1] / data.lengths
+    return V @ (miss @ V / d**2) / data.lengths
 
 
 def _link(design: Design, columns: Array, shared: int, scale: Array, ones: Array | None) -> Block:

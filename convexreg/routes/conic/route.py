@@ -16,6 +16,7 @@ from convexreg.routes.conic import faint, loss_blocks, subspace
 from convexreg.routes.conic.frame import Frame, State, even_sizes, pattern, sizes
 from convexreg.routes.conic.loss_blocks import Form
 from convexreg.routes.conic.subspace import Subspace
+from convexreg.terms.constraints import LinearConstraint
 
 RESTATEMENTS = 4  # an answer tells the scale better than any guess, but a few rounds are enough
 NEWTON_STEPS = 80  # quadratic models of a smooth loss; far from the answer each gains about 1 in eta
@@ -61,7 +62,7 @@ def _restated(frame: Frame, start: Point | None, solver: str, form: Form) -> Gen
     point = start
     for _ in range(RESTATEMENTS):
         point = _minimise(frame, start, solver, form, point)
-        coef = subspace.rounded(point.x[:p], frame.size[:p])
+        coef = _inside_domain(problem, subspace.rounded(point.x[:p], frame.size[:p]))
         solved, frame = frame, Frame.near(problem, frame.strength, sizes(problem, coef=coef), coef)
         start = point if frame.matches(solved) else None
         if start is not None:
@@ -71,11 +72,23 @@ def _restated(frame: Frame, start: Point | None, solver: str, form: Form) -> Gen
             # Only the spectral form's duals are more accurate than those that the checker would choose.
             witness = solved.witness(point, whole=form is Form.SPECTRAL)
             found = (coef, point.x[p], solved.lam(point), witness, f"{solver}, refined")
-            yield Solution(*found, error, doubtful, state=State(solved, point))
+            yield (solution := Solution(*found, error, doubtful, state=State(solved, point)))
+            if not witness.penalty and problem.penalty is not None and problem.penalty.others:
+                # On columns of very different lengths the checker's own projection is too coarse.
+                yield solution._replace(witness=solved.witness(point, whole=True))
             if (frame.size == solved.size).all() and (form is not Form.SPECTRAL or point.error <= newton.AT_ROUNDING):
                 break
     assert point is not None
     return State(solved, point)
+
+
+def _inside_domain(problem: Problem, coef: Array) -> Array:
+    """An entropy's optimum can be exp(-1000), which rounding may put just below the 0 where its domain ends."""
+    for rule in problem.penalty.domain if problem.penalty else ():
+        if isinstance(rule, LinearConstraint) and rule.argument.is_selection:
+            outside = np.maximum(rule.argument(coef), 0)
+            coef[rule.argument.A.indices] -= outside / rule.argument.A.data
+    return coef
 
 
 def _error(problem: Problem, coef: Array, point: Point) -> float | None:
