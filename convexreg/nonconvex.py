@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy.linalg.lapack import dpotrf, dpotrs
 
 from convexreg import duals, inputs, penalties
 from convexreg.certify.certificate import Certificate
@@ -15,11 +16,15 @@ from convexreg.inputs import Array
 from convexreg.model.fit import Fit
 from convexreg.model.model import Model
 from convexreg.problem.problem import Problem
+from convexreg.problem.solution import ACCURATE, Solution, Strength
 from convexreg.report import Report, Table
+from convexreg.routes.active_set.search import LassoSearch
+from convexreg.routes.judge import judge
 
 MAX_STEPS = 2000  # the steps converge only linearly, and slowly where the objective is nearly flat
-CONVERGED = 1e-15  # a KKT residual at rounding, which a further step cannot improve
-POLISHING_STEPS = 100  # after this many, any certified point will do
+CONVERGED = 1e-14  # a change in the weights, which are at most 1, that the checker could not tell
+NEARLY = 1e-11  # a change this small that no longer falls is rounding
+LOOK_EVERY = 8  # steps; a look at every column costs about as much as that many on the working set
 LARGEST = 1e300  # lam and gamma must be finite, with room to multiply them
 
 
@@ -67,7 +72,15 @@ class Slopes(NamedTuple):
     decay: Array
 
     def at(self, coef: Array) -> Array:
-        return np.clip(self.start - self.decay * np.abs(coef), 0, 1)
+        return np.minimum(np.maximum(self.start - self.decay * np.abs(coef), 0), 1)
+
+    def take(self, columns: Array) -> Slopes:
+        return Slopes(self.start, self.decay[columns])
+
+    @property
+    def corners(self) -> Array:
+        """The sizes at which one piece of p gives way to the next, in three rows."""
+        return np.array([[0], [self.start - 1], [self.start]]) / self.decay
 
     def pieces(self, coef: Array) -> Array:
         """sign(b) times the piece that |b| lies on: 1 where p is constant, 2 quadratic, 3 linear."""
@@ -90,33 +103,75 @@ def _stationary(model: Model, lam: float, gamma: float, flat: int) -> Stationary
     def tangent_at(coef: Array) -> Model:
         return model.replace(penalty=penalties.weighted_l1(slopes.at(coef)))
 
-    fit = model.solve(lam=lam)
-    previous_pieces = np.zeros(0)
-    for step in range(1, MAX_STEPS):
-        tangent = tangent_at(fit.coef)
-        certificate = duals.kkt(tangent, fit.coef, lam=lam)
-        if certificate.ok and (certificate.worst < CONVERGED or step > POLISHING_STEPS):
-            return StationaryPoint(fit, certificate, step)
-        pieces = slopes.pieces(fit.coef)
-        if problem.as_ridge and np.array_equal(pieces, previous_pieces):
-            limit = _newton_point(problem, slopes, lam, fit.coef, certificate)
-            if limit is not None:
-                tangent = tangent_at(limit)
-        fit, previous_pieces = tangent.solve(lam=lam), pieces
-    raise CertificationError("The weighted lassos did not converge to a stationary point.", fit)
+    if problem.as_ridge and lam > 0:  # the steps need no certificates of their own, since the last point gets one
+        search = LassoSearch(problem, points=1)
+
+        def warm_lasso(coef: Array, on_all_columns: bool) -> Array:
+            search.minimise(lam, slopes.at(coef) * problem.scale, on_all_columns)
+            return search.coef
+
+        coef, steps = _iterate(problem, slopes, lam, warm_lasso)
+        tangent, strength = tangent_at(coef), Strength(False, lam)
+        answer = judge(tangent.problem, strength, Solution(coef, route="reference", error=search.error(coef)))
+        if answer.ok and answer.solution.error is not None and answer.solution.error <= ACCURATE:
+            return StationaryPoint(tangent.accept(answer, strength), answer.certificate, steps)
+    coef, steps = _iterate(problem, slopes, lam, lambda coef, _: tangent_at(coef).solve(lam=lam).coef)
+    fit = tangent_at(coef).solve(lam=lam)
+    if not (certificate := duals.kkt(tangent_at(fit.coef), fit.coef, lam=lam)).ok:
+        raise CertificationError("The weighted lassos did not converge to a stationary point.", fit)
+    return StationaryPoint(fit, certificate, steps)
 
 
-def _newton_point(problem: Problem, slopes: Slopes, lam: float, coef: Array, certificate: Certificate) -> Array | None:
-    """The minimiser on the pieces that `coef` lies on, or None if they hold none.
+def _iterate(
+    problem: Problem, slopes: Slopes, lam: float, lasso_at: Callable[[Array, bool], Array]
+) -> tuple[Array, int]:
+    """The fixed point of `lasso_at`, whose weights are the penalty's slopes at a point; and the steps taken.
 
-    There the objective is quadratic, so one Newton step finds what the weighted lassos only approach.
+    Its second argument says whether it must look at every column, or may keep to those that it has met.
     """
-    active, pieces = np.flatnonzero(coef), slopes.pieces(coef)
-    concavity = lam * (slopes.decay * problem.scale * (abs(pieces) == 2))[active]
-    hessian = 2 * problem.data.design.take(active).gram() - np.diag(concavity)
-    if not len(active) or np.linalg.eigvalsh(hessian)[0] <= 0:
-        return None
-    gradient = certificate.balance.gradient + certificate.balance.penalty
+    point, previous, last_change, is_converged = np.zeros(problem.data.p), np.zeros(problem.data.p), np.inf, False
+    for step in range(1, MAX_STEPS):
+        on_all_columns = is_converged or step == 1 or step % LOOK_EVERY == 0
+        coef = lasso_at(point, on_all_columns)
+        used = np.flatnonzero(np.logical_or(coef, point) | (previous != 0))
+        some = slopes.take(used)
+        change = np.abs(some.at(coef[used]) - some.at(point[used])).max(initial=0)
+        is_converged = change <= CONVERGED or last_change <= change <= NEARLY
+        if is_converged and on_all_columns:
+            return coef, step
+        point = coef
+        if (
+            problem.as_ridge
+            and not is_converged
+            and np.array_equal(some.pieces(coef[used]), some.pieces(previous[used]))
+        ):
+            point = _further(problem, slopes, lam, coef, coef - previous)
+        previous, last_change = coef, change
+    return coef, MAX_STEPS
+
+
+def _further(problem: Problem, slopes: Slopes, lam: float, coef: Array, last_step: Array) -> Array:
+    """On the pieces that `coef` lies on the objective is quadratic, so one step does what the lassos only approach.
+
+    It is Newton's or, where the quadratic is not convex, the last step carried on. It ends where a piece does.
+    """
+    active = np.flatnonzero(coef)
+    b, scale, slopes, design = (
+        coef[active],
+        problem.scale[active],
+        slopes.take(active),
+        problem.data.design.take(active),
+    )
+    hessian = 2 * design.gram() - np.diag(lam * slopes.decay * scale * (abs(slopes.pieces(b)) == 2))
+    gradient = 2 * design.correlate(design.predict(b) - problem.data.target) + lam * slopes.at(b) * scale * np.sign(b)
+    factor, failed = dpotrf(hessian)
+    step = last_step[active] if failed else -dpotrs(factor, gradient)[0]
+    slope, bend = gradient @ step, step @ hessian @ step
+    if not slope < 0:
+        return coef
+    with np.errstate(divide="ignore", invalid="ignore"):
+        times = (slopes.corners - np.abs(b)) / (np.sign(b) * step)
+    length = min(times[times > 0].min(initial=np.inf), -slope / bend if bend > 0 else np.inf)
     point = coef.copy()
-    point[active] -= np.linalg.solve(hessian, gradient[active])
-    return point if np.array_equal(slopes.pieces(point), pieces) else None
+    point[active] += step * (length if length < np.inf else 0.0)
+    return point

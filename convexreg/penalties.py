@@ -20,6 +20,7 @@ from convexreg import inputs
 from convexreg.errors import InputError
 from convexreg.inputs import Array
 from convexreg.problem.declaration import ByName, pure
+from convexreg.terms.groups import Groups
 from convexreg.trees.affine import Ratio
 
 Penalty = Callable[[Any], Any]
@@ -127,43 +128,44 @@ def group(groups: Any, weights: Any = None) -> Penalty:
         return ByName(partial(group, weights=deepcopy(weights)), (deepcopy(groups),))
     if isinstance(groups, str) or not isinstance(groups, Iterable):
         raise InputError(GROUPS_RULE)
-    groups = list(groups)
-    scalars = [entry for entry in groups if np.ndim(entry) == 0]
-    if any(map(inputs.is_missing, scalars)):
-        raise InputError(GROUPS_RULE)
-    if len(scalars) == len(groups):
+    is_numbered = isinstance(groups, np.ndarray) and groups.ndim == 1 and groups.dtype.kind in "iu"
+    groups = groups if is_numbered else list(groups)
+    if is_numbered or _are_labels(groups):
         labels, codes = np.unique(np.asarray(groups), return_inverse=True)
-        ends = np.cumsum(np.bincount(codes))
-        members = np.split(np.argsort(codes, kind="stable"), ends[:-1])
+        columns, sizes = np.argsort(codes, kind="stable"), np.bincount(codes)
     else:
-        labels, codes = np.arange(len(groups)), None
         members = [np.array(entry) for entry in groups]
-    if any(m.dtype.kind not in "iu" or m.ndim != 1 or not len(m) for m in members):
+        if any(m.dtype.kind not in "iu" or m.ndim != 1 or not len(m) for m in members):
+            raise InputError(GROUPS_RULE)
+        labels, codes = np.arange(len(members)), None
+        columns, sizes = np.concatenate(members, dtype=int), np.array([len(m) for m in members])
+    if not len(sizes):
         raise InputError(GROUPS_RULE)
     if weights is None:
-        return Group(members, np.sqrt([len(m) for m in members]), codes)
+        return Group(columns, sizes, np.sqrt(sizes), codes)
     weights = inputs.by_name(weights, tuple(map(str, labels)), "group_weights", "the groups")
-    return Group(members, inputs.weights(weights, "group_weights", len(members), "groups"), codes)
+    return Group(columns, sizes, inputs.weights(weights, "group_weights", len(sizes), "groups"), codes)
+
+
+def _are_labels(groups: list[Any]) -> bool:
+    scalars = [entry for entry in groups if np.isscalar(entry) or np.ndim(entry) == 0]
+    if any(map(inputs.is_missing, scalars)):
+        raise InputError(GROUPS_RULE)
+    return len(scalars) == len(groups)
 
 
 @dataclass(frozen=True, eq=False)
 class Group:
-    members: list[Array]
+    columns: Array  # of one group after another
+    sizes: Array
     weights: Array
     labels: Array | None
 
     def __call__(self, beta: Any) -> Any:
-        short = self.labels is not None and len(self.labels) != beta.size
-        if short or any(m.min() < 0 or m.max() >= beta.size for m in self.members):
+        is_short = self.labels is not None and len(self.labels) != beta.size
+        if is_short or self.columns.min() < 0 or self.columns.max() >= beta.size:
             raise InputError(f"groups does not match the {beta.size} columns of X.")
-        sizes = np.array([len(m) for m in self.members])
-        terms = []
-        for size in np.unique(sizes):  # one atom for all groups of a size compiles far sooner
-            same = np.flatnonzero(sizes == size)
-            columns = np.concatenate([self.members[g] for g in same])
-            block = cp.reshape(beta[columns], (int(size), len(same)), order="F")
-            terms.append(self.weights[same] @ cp.norm(block, 2, axis=0))
-        return sum(terms[1:], terms[0])
+        return Groups(self.weights, self.sizes).expression(beta, self.columns)
 
 
 def sparse_group(groups: Any, l1_ratio: float = 0.5, weights: Any = None) -> Penalty:

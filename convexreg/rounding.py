@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+from functools import lru_cache
+
 import numpy as np
 
-from convexreg.inputs import EPS, Array
+from convexreg.inputs import EPS, Array, frozen
 
 ROUNDING = 8 * EPS  # what a sum of products may lose, as a share of its terms
 DEPENDENT = 1e-13  # a singular value under this share of the largest is rounding, with room to spare
@@ -33,6 +35,7 @@ def signs(count: int) -> Array:
     return np.sign(np.cos(2.4 * np.arange(count) ** 2))
 
 
+@lru_cache(maxsize=16)
 def noise(count: int) -> Array:
     """A fixed stand-in for rounding errors, about 1 in size. Equal sizes could cancel exactly."""
-    return signs(count) * (1 + np.cos(1.3 * np.arange(count)) / 2)
+    return frozen(signs(count) * (1 + np.cos(1.3 * np.arange(count)) / 2))

@@ -17,6 +17,7 @@ from convexreg.problem.design import FEW, Design
 
 SMALLEST, LARGEST = 1e-70, 1e70  # a product of four such numbers is still a double
 WELL_CONDITIONED = 1e-3  # a Cholesky pivot above this share of its column leaves ten digits
+COLUMNS_A_POINT = 20  # a product of matrices does about this many columns in the time of one fit's vectors
 TOO_SMALL_TO_COMPRESS, CHEAP_TO_COPY = 2000, 100_000  # entries of X
 
 
@@ -106,6 +107,11 @@ class Data:
     def gram(self) -> Array:
         return self.design.gram()
 
+    def is_worth_compressing(self, points: int) -> bool:
+        """Whether X'X costs less than the products with X that this many fits would take."""
+        rows, p = self.design.shape
+        return rows > 2 * p and p <= COLUMNS_A_POINT * points
+
     @cached_property
     def compressed(self) -> tuple[Design, Array]:
         """(R, z) with |z - R b| = |target - design b| for every b, in at most p + 1 rows."""
@@ -139,6 +145,15 @@ class Data:
         X, y, w = self.rows
         X = X[rows] if sp.issparse(X) else X.take(rows, axis=0)
         return prepare(X, y[rows], None if w is None else w[rows], self.intercept, self.labels)
+
+    def with_response(self, y: Array) -> Data:
+        """The same design and weights."""
+        w = self.rows.weights
+        target, mean = (
+            _centre_dense(y, None, self.intercept) if w is None else _centre_dense(y[w > 0], w[w > 0], self.intercept)
+        )
+        unrounded = self.unrounded[0], None, self.unrounded[2]
+        return replace(self, target=target, y_mean=mean, kept=self.rows._replace(y=y), unrounded=unrounded)
 
     def narrowed(self, columns: Array) -> Data:
         """The same data on some columns."""

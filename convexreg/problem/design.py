@@ -8,6 +8,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+from scipy.linalg.blas import dger
 
 from convexreg.inputs import Array, require_memory
 
@@ -83,13 +84,14 @@ class Design:
             products, total = self.base.T @ weighted, float(self.root @ self.root)
         products = products.toarray() if self.sparse else products
         if self.shift is not None and other.shift is not None:
-            products -= np.outer(total * self.shift, other.shift)  # shifts are the column means
+            products = less_outer(products, total * self.shift, other.shift)  # shifts are the column means
         return products
 
     def kernel(self, factors: Array) -> Array:
-        """X diag(factors) X', for a sparse X."""
+        """X diag(factors) X'"""
         require_memory(32 * self.shape[0] ** 2, "The kernel matrix")
-        products = ((self.base * factors) @ self.base.T).toarray()
+        scaled = self.base if (factors == 1).all() else self.base * np.sqrt(factors)
+        products = (scaled @ scaled.T).toarray() if self.sparse else scaled @ scaled.T
         if self.shift is not None:
             crossed = self.base @ (factors * self.shift)
             products += self.shift @ (factors * self.shift) - crossed - crossed[:, None]
@@ -156,3 +158,8 @@ class Design:
         for first in range(0, self.shape[0], step):
             rows = slice(first, first + step)
             yield rows, np.abs(self._finish(self.base[rows], rows))
+
+
+def less_outer(matrix: Array, left: Array, right: Array) -> Array:
+    """matrix - left right', in place where the layout allows."""
+    return dger(-1.0, right, left, a=matrix.T, overwrite_a=True).T if matrix.size else matrix

@@ -266,4 +266,6 @@ def _as_least_squares(given: Data, loss: Sum) -> Data | None:
     used = slice(None) if w is None else w > 0
     y, w = y.copy(), np.zeros(len(y))
     y[used], w[used] = targets, weights
+    if np.array_equal(weights, given.observed[1]):
+        return given.with_response(y)
     return replace(prepare(X, y, w, given.intercept, given.labels), unrounded=(given.unrounded[0], None, None))

@@ -89,6 +89,11 @@ def _may_fall_for_ever(problem: Problem, strength: Strength, solution: Solution,
     fades = rays.fading_parts(problem)
     if not fades or (fades == {"loss"} and problem.smooth and not _has_faint_rows(problem, solution)):
         return False
+    if is_held_by_penalty(problem) and 0 < certificate.lam < math.inf and certificate.balance.gradient.any():
+        if not strength.ball or strength.value <= problem.penalty_at(solution.coef) * (
+            1 + certificate.slackness.tolerance
+        ):
+            return False
     # A point that is optimal is also optimal without the parts that exert no force on it.
     beta, tolerance = coefficients(problem, solution.coef), certificate.slackness.tolerance
     if _has_infinite_lam(strength, solution):
@@ -101,6 +106,11 @@ def _may_fall_for_ever(problem: Problem, strength: Strength, solution: Solution,
     slacks = [rule.slack(beta) for rule in problem.constraints]
     binding = [slack <= tolerance * scale for slack, scale in slacks]
     return rays.endless_descent(problem, strength, binding) is not rays.Ray.NONE
+
+
+def is_held_by_penalty(problem: Problem) -> bool:
+    """Whether no coefficient can run off at lam > 0. The intercept alone could only with all its gradient one way."""
+    return problem.penalty is not None and problem.penalty.is_coercive and problem.loss.is_bounded_below
 
 
 def _has_faint_rows(problem: Problem, solution: Solution) -> bool:

@@ -12,14 +12,16 @@ from convexreg.certify.path import check_path
 from convexreg.certify.policy import TO_ROUNDING
 from convexreg.errors import UnboundedError
 from convexreg.inputs import Array
+from convexreg.parallel import progress
 from convexreg.problem.problem import Problem
 from convexreg.problem.solution import Solution, Strength
+from convexreg.routes import table
 from convexreg.routes.active_set import reference
 from convexreg.routes.active_set import route as active_set
 from convexreg.routes.active_set.reference import Points
-from convexreg.routes.conic import loss_blocks
+from convexreg.routes.conic import loss_blocks, rays
 from convexreg.routes.conic.frame import pattern
-from convexreg.routes.judge import Answer, judge
+from convexreg.routes.judge import Answer, is_held_by_penalty, judge
 
 SAME_FIT = 1e-9  # of the largest y: a knot whose fit moves by more when solved anew was wrong
 KNOWN_KNOT = 1e-7  # the largest estimated error at which a knot still counts as exact
@@ -40,18 +42,42 @@ class Trace(NamedTuple):
 
 
 def along(problem: Problem, ball: bool, values: Array, solve: Solver) -> Trace:
-    if (points := active_set.trace(problem, ball, values)) is not None:
+    route = next((route for route in table.ROUTES if route.trace and route.accepts(problem)), None)
+    if route is None and (points := active_set.trace(problem, ball, values)) is not None:
         return _mended(problem, points, values if ball else None, solve)
-    rows, start = [], None
-    for value in values:
-        strength = Strength(ball, float(value))
+    rows = [] if ball or route is None else _checked_together(problem, route, values)
+    rows, start = rows + [None] * (len(values) - len(rows)), None
+    for i in progress([i for i, row in enumerate(rows) if row is None], "path"):
+        strength = Strength(ball, float(values[i]))
         try:
             start, certificate = solve(strength, start)
         except UnboundedError as error:
             raise UnboundedError(f"At {strength}: {error}") from None
-        rows.append((certificate.lam, start.coef, start.level, certificate.worst))
+        rows[i] = certificate.lam, start.coef, start.level, certificate.worst
     lams, coefs, levels, residuals = map(np.array, zip(*rows, strict=True))
     return Trace(lams, coefs, levels, residuals)
+
+
+def _checked_together(problem: Problem, route: table.Route, lams: Array) -> list[Any]:
+    """(lam, coef, level, residual) for the first of `lams`, with None for each that must be solved on its own."""
+    if route.trace is None or lams[0] == math.inf:
+        return []
+    if rays.fading_parts(problem) and not is_held_by_penalty(problem):  # each fit then needs its own search for a ray
+        return []
+    lams = lams[lams > 0]
+    if not (fits := list(route.trace(problem, progress(lams, "path"), len(lams)))):
+        return []
+    certified, residuals = np.zeros(len(fits), bool), np.zeros(len(fits))
+    if bare := [i for i, fit in enumerate(fits) if fit.witness.is_empty]:
+        coefs, levels = np.array([fits[i].coef for i in bare]), np.array([fits[i].level for i in bare])
+        certified[bare], residuals[bare] = check_path(problem, coefs, levels, lams[bare], None)
+    rows: list[Any] = []
+    for fit, ok, residual in zip(fits, certified, residuals, strict=True):
+        if not ok and residual <= TO_ROUNDING.kkt:  # it has a witness, or may lack only that
+            certificate = judge(problem, Strength(False, fit.lam), fit).certificate
+            ok, residual = certificate.ok, certificate.worst
+        rows.append((fit.lam, fit.coef, fit.level, residual) if ok and not fit.doubtful else None)
+    return rows
 
 
 def knots(problem: Problem, solve: Solver) -> Trace:
@@ -63,7 +89,7 @@ def _mended(problem: Problem, points: Points, ts: Array | None, solve: Solver, c
     """Check all the points in a few matrix products, and solve anew each one in doubt."""
     data, (lams, coefs, errors, tied), ball = problem.data, points, ts is not None
     values: Any = ts if ball else lams
-    certified, residuals = check_path(problem, coefs, lams, ts)
+    certified, residuals = check_path(problem, coefs, np.zeros(len(lams)), lams, ts)
     for i in np.flatnonzero(~certified | tied | ~(errors <= active_set.VERY_ACCURATE)).tolist():
         strength, point = Strength(ball, values[i]), points.point(i)
         if not certified[i] and residuals[i] <= TO_ROUNDING.kkt:  # it may lack only a witness

@@ -24,7 +24,11 @@ WORTH_A_WARNING = 1e-6  # with a larger estimated error, printed coefficients ma
 def solve(problem: Problem, strength: Strength, solver: str = "auto", start: Solution | None = None) -> Answer | None:
     """The first certified answer; failing that the best one, or None if no route gave any."""
     routes = table.chosen(problem, solver)
-    stated = strength if problem.as_ridge and routes[0].knows_the_ends else ends.restated(problem, strength)
+    stated = (
+        strength
+        if problem.as_ridge and any(route.knows_the_ends for route in routes)
+        else ends.restated(problem, strength)
+    )
     if stated == INFINITE_LAM:
         answer = _at_least_penalty(problem, strength, routes)
     elif stated == UNPENALISED and problem.penalty is not None and not problem.as_ridge:

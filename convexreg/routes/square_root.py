@@ -1,16 +1,31 @@
-"""A norm has the minimisers of its square, so in a ball the square-root loss is least squares."""
+"""A norm has the minimisers of its square, so the square-root loss is least squares in disguise.
+
+In a ball the fits are the same. At `lam`, the fit is that of least squares at  mu = 2 lam sqrt(RSS).
+"""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+import contextlib
+import math
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import numpy as np
 
 from convexreg.problem.problem import Problem
 from convexreg.problem.solution import UNPENALISED, Solution, Strength, Witness
+from convexreg.routes.active_set.search import LassoSearch
 from convexreg.routes.judge import Answer
+from convexreg.routes.proximal import route as proximal
+from convexreg.routes.proximal.penalty import Stuck
+from convexreg.routes.proximal.route import is_in_doubt
 from convexreg.terms.general import ConeDual
+
+NAME = "square root"
+STEPS = 60  # each crosses a face or more
+SAME = 1e-14  # a change in mu that the checker could not tell
+LONGEST_STEP = 8  # a face seldom lasts while mu falls by more than this factor
+INTERPOLATES = 1e-9  # of the RSS: a base this small is the rounding of a difference
 
 
 def accepts(problem: Problem) -> bool:
@@ -24,8 +39,10 @@ def solve(
     start: Solution | None,
 ) -> Iterator[Solution]:
     twin = problem.loss_squared
-    if twin is None or not (strength.ball or strength == UNPENALISED):
+    if not (strength.ball or strength == UNPENALISED):
+        yield from trace(problem, [strength.value], 1)
         return
+    assert twin is not None
     if (answer := least_squares(twin, strength)) is None or not answer.ok:
         return
     # By the chain rule, every multiplier of the square is 2 sqrt(RSS) times the norm's.
@@ -37,6 +54,59 @@ def solve(
         loss = (loss[0] * np.sign(term.argument.A.data) * term.function.weights[0],)
     witness = Witness(loss, penalty, constraints)
     yield found._replace(level=twin.origin.value, lam=factor * found.lam, witness=witness, doubtful=False)
+
+
+def trace(problem: Problem, lams: Iterable[float], count: int) -> Iterator[Solution]:
+    twin = problem.loss_squared
+    assert twin is not None
+    if twin.as_ridge is not None and twin.as_ridge.l1.any():
+        search: Any = LassoSearch(twin, count)
+    elif proximal.accepts(twin):
+        search = proximal.search_for(twin, count, None)
+    else:
+        return
+    mu = math.inf
+    with contextlib.suppress(Stuck):
+        for lam in lams:
+            mu = _fixed_point(search, twin, lam, min(mu, 2 * lam * twin.data.length))
+            coef = search.coef
+            if mu > 0:
+                error = search.error(coef)
+                yield Solution(coef, twin.origin.value, lam, route=NAME, error=error, doubtful=is_in_doubt(twin, error))
+            elif twin.has_knots:
+                yield _interpolating(problem, twin, search, lam)
+            else:
+                return
+
+
+def _fixed_point(search: Any, twin: Problem, lam: float, mu: float) -> float:
+    """The root of  mu = 2 lam sqrt(RSS(mu)),  from above; 0 if the fit interpolates.
+
+    Along a face  RSS = base + growth mu^2,  exactly so for the lasso, and that equation is solved at each step.
+    """
+    for _ in range(STEPS * (mu > 0)):
+        search.minimise(mu)
+        rss, growth = twin.loss_at(search.coef, 0.0), -search.slope() / 2
+        if abs((plain := 2 * lam * math.sqrt(rss)) - mu) <= SAME * mu:
+            return mu
+        base, share = rss - growth * mu**2, 1 - 4 * lam**2 * growth
+        if share > 0 and base <= INTERPOLATES * rss and twin.has_knots and search.keeps_its_signs_down_to_zero():
+            return 0.0
+        following = 2 * lam * math.sqrt(max(base, 0) / share) if share > 0 else plain
+        if abs(following - mu) <= SAME * mu:
+            return mu
+        mu = max(following, mu / LONGEST_STEP)
+    if mu > 0:
+        raise Stuck
+    return mu
+
+
+def _interpolating(problem: Problem, twin: Problem, search: LassoSearch, lam: float) -> Solution:
+    """With no residual to point the way, the loss's dual is the shortest one that balances the penalty."""
+    coef, unit_dual, error = search.at_zero
+    (term,) = problem.loss.terms
+    dual = lam * unit_dual * np.sign(term.argument.A.data) * term.function.weights[0]
+    return Solution(coef, twin.origin.value, lam, Witness(loss=(dual,)), NAME, error, is_in_doubt(twin, error))
 
 
 def _times(factor: float, dual: Any) -> Any:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cache, partial
 from typing import NamedTuple
 
@@ -15,11 +15,12 @@ from convexreg.errors import InputError, TooLargeError
 from convexreg.problem.problem import Problem
 from convexreg.problem.solution import Solution, Strength
 from convexreg.rounding import numerical_rank
-from convexreg.routes import ball, causes, square_root
+from convexreg.routes import ball, causes, simplex, square_root
 from convexreg.routes.active_set import route as reference
 from convexreg.routes.conic import route as conic
 from convexreg.routes.judge import Answer, judge
 from convexreg.routes.knots import route as knots
+from convexreg.routes.proximal import route as proximal
 
 WELL_CONDITIONED = 1e-4  # of the largest singular value: least squares then keeps eight digits
 CANCELLING = 1e8  # terms of the fit this many times y round to about 1e-8 of it
@@ -32,6 +33,7 @@ class Route(NamedTuple):
     name: str
     accepts: Callable[[Problem], bool]
     solve: Callable[[Problem, Strength, Solution | None], Iterator[Solution]]
+    trace: Callable[[Problem, Iterable[float], int], Iterator[Solution]] | None = None  # at so many falling lams
     knows_the_ends: bool = False  # whether it takes t = 0 and lam = inf as they are
     is_last_resort: bool = False  # whether it is tried only if nothing has been certified
 
@@ -82,10 +84,12 @@ def through(solver: str) -> Route:
 REFERENCE = Route("reference", reference.accepts, reference.solve, knows_the_ends=True)
 EXACT = Route("exact", lambda problem: problem.is_rational, _exact, knows_the_ends=True)
 KNOTS = Route("knots", knots.accepts, knots.solve, knows_the_ends=True)
+PROXIMAL = Route("proximal", proximal.accepts, proximal.solve, proximal.trace)
+SIMPLEX = Route("simplex", simplex.accepts, simplex.solve, simplex.trace)
 CONIC = through("CLARABEL")
-SQUARE_ROOT = Route("square root", square_root.accepts, partial(square_root.solve, _by_any_route))
+SQUARE_ROOT = Route("square root", square_root.accepts, partial(square_root.solve, _by_any_route), square_root.trace)
 BALL = Route("ball", lambda problem: True, partial(ball.solve, _by_any_route), is_last_resort=True)
-ROUTES = (REFERENCE, EXACT._replace(solve=_exact_if_it_pays), KNOTS, SQUARE_ROOT, CONIC, BALL)
+ROUTES = (PROXIMAL, REFERENCE, EXACT._replace(solve=_exact_if_it_pays), KNOTS, SIMPLEX, SQUARE_ROOT, CONIC, BALL)
 
 
 def chosen(problem: Problem, solver: str) -> Sequence[Route]:

@@ -35,12 +35,15 @@ class Groups(Homogeneous):
     def value(self, a: Array) -> Any:
         return self.lengths(a) @ self.weights
 
-    def expression(self, a: Any) -> Any:
+    def expression(self, a: Any, entries: Array | None = None) -> Any:
+        """With `entries`, of a[entries]."""
         parts = []
         for size in np.unique(self.sizes):  # one atom for all groups of a size compiles far sooner
             same = np.flatnonzero(self.sizes == size)
-            block = cp.reshape(a[(self.starts[same, None] + np.arange(size)).ravel()], (len(same), size), order="C")
-            parts.append(self.weights[same] @ cp.norm(block, 2, axis=1))
+            members = (self.starts[same, None] + np.arange(size)).ravel()
+            members = members if entries is None else entries[members]
+            chosen = a if np.array_equal(members, np.arange(a.size)) else a[members]
+            parts.append(self.weights[same] @ cp.norm(cp.reshape(chosen, (len(same), int(size)), order="C"), 2, axis=1))
         return sum(parts[1:], parts[0])
 
     def steepness(self, a: Array) -> Array:

@@ -51,6 +51,9 @@ class SortedL1(Homogeneous):
         which is the data less an isotonic fit."""
         from scipy.optimize import isotonic_regression
 
+        if a.ndim > 1:
+            weights = np.broadcast_to(weight, (len(a), 1))[:, 0]
+            return np.array([self.nearest(*row) for row in zip(a, weights, u, strict=True)])
         u = np.clip(u, -FAR * weight * self.weights[0], FAR * weight * self.weights[0])
         sign = np.where(a == 0, np.sign(u), np.sign(a))
         order = np.lexsort((-sign * u, -np.abs(a)))

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, fields
 from fractions import Fraction
-from functools import cached_property
+from functools import cached_property, reduce
 from typing import Any, NamedTuple
 
 import cvxpy as cp
@@ -201,6 +201,24 @@ class Sum:
         return slopes
 
     @cached_property
+    def is_coercive(self) -> bool:
+        """Whether it grows without limit in every direction, as the terms show it."""
+        return self.is_nonneg and bool(((self.least_slopes > 0) | (self.separable.l2 > 0)).all())
+
+    @cached_property
+    def is_bounded_below(self) -> bool:
+        """As the terms show it: none is negative, or in no entry can the slope stay on one side of 0."""
+        if self.is_nonneg or not self.acts_entry_by_entry:
+            return self.is_nonneg
+        least, greatest = np.zeros((2, self.size))
+        for term in self.composites:
+            A = term.argument.matrix(self.size)
+            ends = [end * A.data for end in term.function.slopes()]
+            least += np.bincount(A.indices, np.minimum(*ends), self.size)
+            greatest += np.bincount(A.indices, np.maximum(*ends), self.size)
+        return bool((least <= 0).all() and (greatest >= 0).all())
+
+    @cached_property
     def domain(self) -> tuple[Constraint, ...]:
         """The constraints that say where it is finite."""
         generals = [term for term in self.terms if isinstance(term, General)]
@@ -227,13 +245,12 @@ class Sum:
 
     def derivatives(self, x: Array) -> tuple[Array, Array]:
         """The gradient and the Hessian's diagonal, for a smooth sum whose terms act entry by entry."""
-        gradient, diagonal = np.zeros((2, len(x)))
-        for term in self.composites:
+        parts = []
+        for term in self.terms:
             first, second = term.function.derivatives(term.argument(x))
-            gradient += term.argument.adjoint(first)
-            A = term.argument.A
-            diagonal += second if A is None else np.bincount(A.indices, second * A.data**2, len(x))
-        return gradient, diagonal
+            parts.append((term.argument.adjoint(first), term.argument.squared.adjoint(second)))
+        gradients, diagonals = zip(*parts, strict=True) if parts else ([0 * x], [0 * x])
+        return reduce(np.add, gradients), reduce(np.add, diagonals)
 
 
 def _gathered(terms: Sequence[Composite], size: int) -> Composite:

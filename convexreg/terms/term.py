@@ -6,6 +6,7 @@ one point to a row, so that one call serves a whole path.
 
 from __future__ import annotations
 
+import copy
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -56,15 +57,33 @@ class Map:
     @cached_property
     def absolute(self) -> Map:
         """x -> |A| x + |b|, which adds up the sizes of the terms."""
-        return Map(None if self.A is None else abs(self.A), None if self.b is None else np.abs(self.b))
+        return Map(
+            None if self.A is None else _with_entries(self.A, np.abs(self.A.data)),
+            None if self.b is None else np.abs(self.b),
+        )
+
+    @cached_property
+    def squared(self) -> Map:
+        """With each entry of A squared, and no b."""
+        return Map(None if self.A is None else _with_entries(self.A, self.A.data**2))
+
+    @cached_property
+    def diagonal(self) -> Array | None:
+        """A's diagonal, if that is all there is to it. Products then need no sparse matrix."""
+        A = self.A
+        is_square = A is not None and A.shape[0] == A.shape[1] and self.reads_one_entry_a_row
+        return A.data if is_square and (A.indices == A.indptr[:-1]).all() else None
 
     def __call__(self, x: Any) -> Any:
-        image = x if self.A is None else (self.A @ x.T).T
-        return image if self.b is None else image + self.b
+        if self.A is not None:
+            x = (self.A @ x.T).T if self.diagonal is None else self.diagonal * x
+        return x if self.b is None else x + self.b
 
     def adjoint(self, u: Array) -> Array:
         """A'u"""
-        return u if self.A is None else (self._transposed @ u.T).T
+        if self.A is None:
+            return u
+        return (self._transposed @ u.T).T if self.diagonal is None else self.diagonal * u
 
     def at(self, x: Point) -> Point:
         if self.A is None and self.b is None:
@@ -85,15 +104,30 @@ class Map:
         return self.A is None or (self.reads_one_entry_a_row and np.bincount(self.A.indices, minlength=1).max() <= 1)
 
     @cached_property
+    def ends(self) -> tuple[Array, Array]:
+        """The first and the last column that each row reads."""
+        A = self.A if self.A.has_sorted_indices else self.A.sorted_indices()
+        return A.indices[A.indptr[:-1]], A.indices[A.indptr[1:] - 1]
+
+    @cached_property
     def is_echelon(self) -> bool:
         """Whether each row starts to the right of the one before, so that the rows are independent."""
         if self.A is None or not np.diff(self.A.indptr).all():
             return self.A is None
-        return bool((np.diff(np.minimum.reduceat(self.A.indices, self.A.indptr[:-1])) > 0).all())
+        return bool((np.diff(self.ends[0]) > 0).all())
 
     def preimage(self, v: Array) -> Array:
         """The u with A'u = v on the entries that a selection picks."""
-        return v if self.A is None else v[..., self.A.indices] / self.A.data
+        if self.A is None:
+            return v
+        return (v[..., self.A.indices] if self.diagonal is None else v) / self.A.data
+
+
+def _with_entries(A: Any, entries: Array) -> Any:
+    """A shallow copy spares SciPy's checks, which cost more than a small product."""
+    changed = copy.copy(A)
+    changed.data = entries
+    return changed
 
 
 class Function:

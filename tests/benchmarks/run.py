@@ -1,6 +1,6 @@
 """Time convexreg's public interface beside its peers, in one run and with equal threads.
 
-    python tests/benchmarks/run.py [path single declared small tools scale] [--seed 1] [--other-shapes]
+    python tests/benchmarks/run.py [specialists path single declared small tools scale] [--seed 1] [--other-shapes]
         [--threads 1] [--rscript PATH] [--adelie-python PATH] [--patience 4.5] [--limit 20]
 
 It prints Markdown tables. A peer that is missing is left out, and named.
@@ -11,11 +11,13 @@ import os
 import sys
 
 parser = argparse.ArgumentParser(description=__doc__)
-parser.add_argument("suites", nargs="*", default=["path", "single", "declared", "small", "tools", "scale"])
+parser.add_argument(
+    "suites", nargs="*", default=["specialists", "path", "single", "declared", "small", "tools", "scale"]
+)
 parser.add_argument("--seed", type=int, default=0)
 parser.add_argument("--threads", type=int, default=1)
 parser.add_argument("--other-shapes", action="store_true", help="shapes that were never tuned to")
-parser.add_argument("--rscript", help="an Rscript that has glmnet")
+parser.add_argument("--rscript", help="an Rscript that has glmnet and quantreg")
 parser.add_argument("--adelie-python", help="a Python that has adelie, which needs NumPy 1")
 parser.add_argument("--patience", type=float, default=4.5, help="a peer is stopped at this many times our time")
 parser.add_argument("--limit", type=float, default=20, help="seconds after which plain cvxpy is stopped")
@@ -27,10 +29,11 @@ if __name__ == "__main__":
         os.environ[f"{name}_NUM_THREADS"] = str(options.threads)
     import declared
     import lasso
+    import specialists
     import tools
 
     suites = {"path": lasso.paths, "single": lasso.singles, "declared": declared.large, "small": declared.small}
-    suites |= {"tools": tools.tools, "scale": tools.scale}
+    suites |= {"specialists": specialists.specialists, "tools": tools.tools, "scale": tools.scale}
     for suite in options.suites:
         print(f"\n## {suite}\n")
         suites[suite](options)

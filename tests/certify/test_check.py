@@ -169,11 +169,11 @@ def test_a_path_is_judged_point_by_point(method, n, p, kind):
     path = model.path(model.lambda_max * np.array([0.8, 0.6, 0.4, 0.3, 0.2]))
     coefs = path.coefs.copy()
     coefs[1] *= 1 + 1e-9
-    assert check_path(model.problem, coefs, path.lams, None)[0].tolist() == [True, False, True, True, True]
-    assert check_path(model.problem, path.coefs, path.lams, path.ts * [1, 1, 1.01, 0.99, 1])[0].tolist() == [
-        *(True, True, False, False, True)
-    ]
+    assert check_path(model.problem, coefs, path.levels, path.lams, None)[0].tolist() == [True, False, True, True, True]
+    assert check_path(model.problem, path.coefs, path.levels, path.lams, path.ts * [1, 1, 1.01, 0.99, 1])[
+        0
+    ].tolist() == [*(True, True, False, False, True)]
     # Fits that never use one column are optimal on all the others, so only that column can tell.
     best = np.abs(path.coefs[0]).argmax()
     without = method(kind(X * (np.arange(p) != best)), y).path(path.lams)
-    assert not check_path(model.problem, without.coefs, path.lams, None)[0].any()
+    assert not check_path(model.problem, without.coefs, path.levels, path.lams, None)[0].any()

@@ -8,7 +8,7 @@ from __future__ import annotations
 import math
 
 from convexreg.inputs import Array
-from convexreg.routes.active_set.jit import compiled, index
+from convexreg.routes.jit import compiled, index
 
 IN_SPAN = 1e-13  # a squared pivot is a difference from G_jj, so a smaller share of it is rounding
 

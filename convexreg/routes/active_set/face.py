@@ -17,7 +17,7 @@ import numpy as np
 from convexreg.inputs import EPS, Array
 from convexreg.rounding import ROUNDING
 from convexreg.routes.active_set.cholesky import add, backward, drop, forward, pivot
-from convexreg.routes.active_set.jit import compiled, whole
+from convexreg.routes.jit import compiled, whole
 
 ERROR, TIED = range(2)  # the entries of a note on an answer
 

@@ -10,7 +10,7 @@ from convexreg.inputs import Array
 from convexreg.rounding import ROUNDING
 from convexreg.routes.active_set.cholesky import add, backward, drop, forward
 from convexreg.routes.active_set.face import finish, residual_correlations, term_size
-from convexreg.routes.active_set.jit import compiled, entry, whole
+from convexreg.routes.jit import compiled, entry, whole
 
 STATIONARY = 1e-13  # of its terms: a rate comes through a solve, so a smaller one may be a rounded zero
 ON_BOUND = 4 * ROUNDING  # of the terms of g_j, which also carries the rounding of b and of lam

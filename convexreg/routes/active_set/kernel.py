@@ -12,7 +12,7 @@ from convexreg.inputs import Array
 from convexreg.rounding import ROUNDING
 from convexreg.routes.active_set.cholesky import add, backward, forward
 from convexreg.routes.active_set.face import descend, exchange, finish, residual_correlations, term_size
-from convexreg.routes.active_set.jit import compiled, entry, whole
+from convexreg.routes.jit import compiled, entry, whole
 
 SMALL = 64  # active columns, past which LAPACK factors the system sooner than `refactor` does
 LEAST_BATCH = 4  # columns that may enter in one round

@@ -69,7 +69,7 @@ def at_zero_radius(data: Data, P: Elastic) -> Estimate:
     return Estimate(float(lam), coef, error, tied)
 
 
-def _start(data: Data, P: Elastic, many_points: bool) -> tuple[WorkingSet, float]:
+def start(data: Data, P: Elastic, many_points: bool) -> tuple[WorkingSet, float]:
     """A working set, and the lam at which the first penalised column might enter."""
     n, p = data.design.shape
     has_l1 = P.l1.any()
@@ -87,7 +87,7 @@ def _start(data: Data, P: Elastic, many_points: bool) -> tuple[WorkingSet, float
 
 def at_lams(data: Data, P: Elastic, lams: Array) -> Points:
     """The fits at finite, falling `lams`."""
-    work, top = _start(data, P, len(lams) > FEW_POINTS)
+    work, top = start(data, P, len(lams) > FEW_POINTS)
     coefs, notes = work.solve(np.array(lams), top)
     return Points(lams, coefs, notes[:, 0], notes[:, 1] > 0)
 
@@ -96,7 +96,7 @@ def at_radii(data: Data, P: Elastic, ts: Array) -> Iterator[Estimate]:
     """The fits under P <= t, for rising `ts`."""
     at_zero = at_zero_radius(data, P)
     lambda_max = at_zero.lam
-    work, top = _start(data, P, len(ts) > FEW_POINTS)
+    work, top = start(data, P, len(ts) > FEW_POINTS)
     if lambda_max < np.inf:
         top = lambda_max
     elif top == 0:
@@ -166,7 +166,7 @@ def _with_exact_zeros(work: WorkingSet, coef: Array, t: float) -> Array:
 def knots(data: Data, P: Elastic) -> Points:
     """The lasso's fit at every lam where its active set changes, and at lam = 0."""
     lambda_max = at_zero_radius(data, P).lam
-    work, _ = _start(data, P, many_points=True)
+    work, _ = start(data, P, many_points=True)
     if not work.complete:
         work.solve(np.zeros(1), lambda_max)  # gathers the columns that the path is likely to meet
     lams, coefs, notes = _follow(work, lambda_max)

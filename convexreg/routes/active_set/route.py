@@ -12,7 +12,7 @@ from convexreg.errors import TooLargeError
 from convexreg.inputs import Array
 from convexreg.problem.problem import Problem
 from convexreg.problem.solution import ACCURATE, INFINITE_LAM, UNPENALISED, Solution, Strength
-from convexreg.routes.active_set import reference
+from convexreg.routes.active_set import normal, reference
 from convexreg.routes.active_set.reference import Estimate, Points
 from convexreg.routes.active_set.ridge import KernelSpectrum, Spectrum
 
@@ -21,6 +21,8 @@ VERY_ACCURATE = 1e-11  # what is asked for where exact arithmetic takes only mil
 MAX_DENSIFIED = 1e7  # entries of a sparse X that an SVD may fill in
 MAX_CHECKED_AGAIN = 2_000_000  # entries of X, past which every stronger route is too slow
 MAX_GRAM = 5000  # columns
+MIN_NORMAL = 30  # with a shorter side than this, an SVD costs next to nothing
+MAX_SPARSE_NORMAL = 500  # past this side, conjugate gradients on a sparse X are quicker than any factor
 
 
 class Size(NamedTuple):
@@ -61,6 +63,8 @@ def estimate(problem: Problem, strength: Strength) -> Estimate:
         return reference.at_zero_radius(problem.data, P)
     if strength.value == math.inf:
         strength = UNPENALISED
+    if not strength.ball and (points := _by_normal_equations(problem, np.array([strength.value]))) is not None:
+        return points.point(0)
     svd = spectrum(problem)
     return svd.solve(strength) if svd else _by_active_set(problem, strength)
 
@@ -72,6 +76,8 @@ def trace(problem: Problem, ball: bool, values: Array) -> Points | None:
         return None
     if P.l1.any() and not ball:
         return reference.at_lams(problem.data, P, values)
+    if not ball and (points := _by_normal_equations(problem, values)) is not None:
+        return points
     if P.l1.any():
         estimates = list(reference.at_radii(problem.data, P, values))
     elif spectrum(problem) is not None and not problem.data.design.sparse:
@@ -79,6 +85,27 @@ def trace(problem: Problem, ball: bool, values: Array) -> Points | None:
     else:
         return None
     return Points(*map(np.array, zip(*estimates, strict=True)))
+
+
+def is_better_iterated(problem: Problem) -> bool:
+    design = problem.data.design
+    return design.sparse and min(design.shape) > MAX_SPARSE_NORMAL and is_plain_ridge(problem)
+
+
+def is_plain_ridge(problem: Problem) -> bool:
+    P = problem.as_ridge
+    return P is not None and not P.nonneg and bool(P.l2.all()) and not P.l1.any()
+
+
+def _by_normal_equations(problem: Problem, lams: Array) -> Points | None:
+    """Where they are quicker than an SVD, and turn out accurate."""
+    side = min(problem.data.design.shape)
+    if side < MIN_NORMAL or not is_plain_ridge(problem) or "spectrum" in problem.cache or lams.min() == 0:
+        return None
+    if problem.data.design.sparse and side > MAX_SPARSE_NORMAL:
+        return None
+    points = normal.at_lams(problem.data, problem.as_ridge.l2, lams)  # type: ignore[union-attr]
+    return points if points.errors.max() <= VERY_ACCURATE else None
 
 
 def spectrum(problem: Problem) -> Spectrum | KernelSpectrum | None:

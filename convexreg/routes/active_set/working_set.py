@@ -81,6 +81,11 @@ class WorkingSet:
         self.sign = _padded(self.sign, size)
         self.b = _padded(self.b, size)
 
+    def reweight(self, l1: Array) -> None:
+        self.P = self.P._replace(l1=l1)
+        self.w = l1[self.columns] / 2
+        self.sign[:] = np.where(self.b != 0, np.sign(self.b), self.sign)  # a column of no weight may have crossed zero
+
     def _make_room(self, size: int) -> None:
         """Grow the buffers to hold `size` columns, and half as many again."""
         rows, old = self.data.design.shape[0], len(self.columns)

@@ -30,6 +30,7 @@ from convexreg.routes.conic.least import SOLVED, UNIT, same_fit
 from convexreg.terms.smooth import Exponential, Logistic
 
 FAINT = math.log(1e-8)  # below this a, log(1 + exp(a)) is exp(a) to 16 decimal places
+COARSER = 8  # an exponential cone's answer is this much coarser than the rounding of its exponents
 RESTATEMENTS = 3  # the coefficients may grow a thousandfold from where the last route stalled
 
 
@@ -62,7 +63,7 @@ def solve(problem: Problem, strength: Strength, stalled: Array, solver: str) -> 
         here = point.x[: p + 1]
         if point.error <= SOLVED:
             lam = _multiplier(frame.lam(point), exponents @ here + tails.offsets) if strength.ball else strength.value
-            coef = subspace.rounded(here[:p], np.abs(exponents * here).sum(axis=1).max() / deviations)
+            coef = subspace.rounded(here[:p], COARSER * np.abs(exponents * here).sum(axis=1).max() / deviations)
             drift = point.drift and point.drift(p)
             error = None if drift is None else problem.relative(drift, coef)
             yield _with_witness(problem, Solution(coef, here[p], lam, route=f"{solver}, refined", error=error))

@@ -7,6 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from convexreg.certify.claim import coefficients
 from convexreg.cones import backends, newton
 from convexreg.cones.program import Point, Program
 from convexreg.inputs import EPS, Array
@@ -62,7 +63,8 @@ def _restated(frame: Frame, start: Point | None, solver: str, form: Form) -> Gen
     point = start
     for _ in range(RESTATEMENTS):
         point = _minimise(frame, start, solver, form, point)
-        coef = _inside_domain(problem, subspace.rounded(point.x[:p], frame.size[:p]))
+        visible = np.maximum(frame.size[:p], 2 * coefficients(problem, point.x[:p]).scale)
+        coef = _inside_domain(problem, subspace.rounded(point.x[:p], visible))
         solved, frame = frame, Frame.near(problem, frame.strength, sizes(problem, coef=coef), coef)
         start = point if frame.matches(solved) else None
         if start is not None:

@@ -17,16 +17,18 @@ from convexreg.inputs import Array
 from convexreg.problem.problem import Problem
 from convexreg.problem.solution import INFINITE_LAM, Solution, Strength, Witness
 from convexreg.rounding import ROUNDING
+from convexreg.routes import ball
 from convexreg.routes.knots.banded import Banded, Face
 from convexreg.terms.kinked import Kinked
+from convexreg.terms.term import Map
 
 NAME = "knots"
 MAX_BAND = 8  # columns that a row of D may span
-MIN_POINTS, MAX_POINTS = 30, 20_000  # outside these the cone route is quicker
+MIN_POINTS = 30  # on fewer the cone route is as quick
+MANY_POINTS = 500  # from here on, compiled passes repay the loading of their compiler
+MAX_BANDED = 20_000  # past this many points, a search by banded factors is slower than the cone route
 NEWTON_STEPS = 200  # quadratic models of the loss; far from the answer each gains about 1 in eta
 CONVERGED = 1e-9  # a step this small, next to eta, leaves an error of its square
-SAME_LAM = 1e-13  # a step in lam that the checker could not tell
-NO_LAM = 1e-20  # of lambda_max: a ball that is not yet reached here is taken to be slack
 
 
 class State(NamedTuple):
@@ -41,19 +43,28 @@ def accepts(problem: Problem) -> bool:
 
 
 def _signal(problem: Problem) -> Any:
-    """X as a sparse matrix, if each row observes one coefficient and the penalty is of this route's kind."""
+    """X as a map, if each row observes one coefficient and the penalty is of this route's kind."""
     data = problem.data
-    if problem.rules or not problem.smooth or data.kept is None or not MIN_POINTS <= data.p <= MAX_POINTS:
+    if problem.rules or not problem.smooth or data.kept is None or data.p < MIN_POINTS:
         return None
     X, _, w = data.rows
     if (D := _differences(problem)) is None or (X.nnz if sp.issparse(X) else np.count_nonzero(X)) > X.shape[0]:
         return None
     X = sp.csr_array(X if w is None else X[w > 0])
-    if (np.diff(X.indptr) != 1).any():
+    if (np.diff(X.indptr) != 1).any() or (data.p > MAX_BANDED and _in_one_pass(problem) is None):
         return None
     # An intercept must be a constant added to the signal, which the penalty does not see.
-    ignores_constants = (np.abs(D.sum(axis=1)) <= ROUNDING * abs(D).sum(axis=1)).all() and np.ptp(X.data) == 0
-    return X if ignores_constants or not data.intercept else None
+    if data.intercept and ((np.abs(D.sum(axis=1)) > ROUNDING * abs(D).sum(axis=1)).any() or np.ptp(X.data) > 0):
+        return None
+    return Map(X)
+
+
+def _in_one_pass(problem: Problem) -> Any:
+    if "in one pass" not in problem.cache and problem.data.p >= MANY_POINTS:
+        from convexreg.routes.knots.pieces import system_for  # loads numba
+
+        problem.cache["in one pass"] = system_for(problem.penalty.terms[0].argument.A)  # type: ignore[union-attr]
+    return problem.cache.get("in one pass")
 
 
 def _differences(problem: Problem) -> Any:
@@ -66,18 +77,17 @@ def _differences(problem: Problem) -> Any:
         return None
     if argument.is_selection or not argument.is_echelon or np.any(argument.b):
         return None
-    D, starts = argument.A, argument.A.indptr[:-1]
-    spans = np.maximum.reduceat(D.indices, starts) - np.minimum.reduceat(D.indices, starts)
-    return D if spans.max() <= MAX_BAND else None
+    first, last = argument.ends
+    return argument.A if (last - first).max() <= MAX_BAND else None
 
 
 class Signal:
     """The state of the search. Each solve starts from the one before."""
 
-    def __init__(self, problem: Problem, start: State | None) -> None:
+    def __init__(self, problem: Problem, start: State | None, system: Any) -> None:
         assert problem.penalty is not None
         (term,), self.problem, self.X = problem.penalty.terms, problem, problem.cache["signal"]
-        self.weights, self.system = term.function.high, Banded(term.argument.A)
+        self.weights, self.system = term.function.high, system
         zeros = np.zeros(problem.data.p), np.zeros(len(self.weights))
         self.face = start.face if start else Face(zeros[0], zeros[1], zeros[1], zeros[0])
 
@@ -105,17 +115,17 @@ class Signal:
         return float(self.weights @ np.abs(self.face.differences))
 
     def _derivatives(self, coef: Array) -> tuple[Array, Array]:
-        problem, eta = self.problem, self.X @ coef
+        problem, eta = self.problem, self.X(coef)
         if problem.squared:
             y, w = problem.data.observed
             first, second = 2 * w * (eta - ((y - problem.origin.anchor) - problem.origin.offset)), 2 * w
         else:
             first, second = problem.loss.derivatives(eta)
-        return first @ self.X, second @ self.X.power(2)
+        return self.X.adjoint(first), self.X.squared.adjoint(second)
 
     def _objective(self, face: Face, lam: float) -> float:
         charge = lam * self.weights @ np.abs(face.differences) if lam < math.inf else 0.0
-        return float(np.nan_to_num(self.problem.loss.value(self.X @ face.coef) + charge, nan=np.inf))
+        return float(np.nan_to_num(self.problem.loss.value(self.X(face.coef)) + charge, nan=np.inf))
 
     def _minimise_model(self, h: Array, c: Array, lam: float) -> Face:
         """Minimise  b'diag(h)b / 2 - c'b + lam P(b)."""
@@ -130,6 +140,8 @@ class Signal:
             return float(in_loss + bound @ (np.abs(old.differences) - np.abs(new.differences)))
 
         face, signs = self.face, np.sign(self.face.differences) * (lam < math.inf)
+        if hasattr(self.system, "signs") and lam < math.inf:
+            signs = self.system.signs(h, c, bound)
         for _ in range(20 * len(signs)):
             target = bold = on_face(signs, face)
             kept = signs
@@ -139,9 +151,9 @@ class Signal:
                 face, signs = _to_first_crossing(face, target, signs)
                 continue
             face, signs = bold, np.sign(bold.differences)
-            if not (entering := _peaks(np.abs(face.u) / bound * (signs == 0))).any():
+            if not len(entering := _peaks(np.abs(face.u) / bound * (signs == 0))):
                 break
-            signs = np.where(entering, np.sign(face.u), signs)
+            signs[entering] = np.sign(face.u[entering])
         return face
 
 
@@ -158,18 +170,29 @@ def _to_first_crossing(face: Face, target: Face, signs: Array) -> tuple[Face, Ar
 
 
 def _peaks(pressure: Array) -> Array:
-    """Where the dual passes its bound by more than at either neighbour."""
-    padded = np.pad(pressure, 1)
-    return (pressure > 1 + 2 * ROUNDING) & (pressure >= padded[:-2]) & (pressure > padded[2:])
+    """In each run of duals that pass their bounds, the one that passes it most."""
+    past = np.flatnonzero(pressure > 1 + 2 * ROUNDING)
+    run = np.cumsum(np.diff(past, prepend=-2) > 1)
+    highest = np.maximum.reduceat(pressure[past], np.flatnonzero(np.diff(run, prepend=0))) if len(past) else past
+    return past[pressure[past] == highest[run - 1]]
 
 
 def solve(problem: Problem, strength: Strength, start: Solution | None) -> Iterator[Solution]:
-    warm = start.state if start is not None and isinstance(start.state, State) else None
-    signal = Signal(problem, warm)
+    state = start.state if start is not None and isinstance(start.state, State) else None
+    if (quick := _in_one_pass(problem)) is not None:
+        for solution in _solve(Signal(problem, state, quick), strength, state):
+            yield solution
+            state = solution.state
+    assert problem.penalty is not None
+    yield from _solve(Signal(problem, state, Banded(problem.penalty.terms[0].argument.A)), strength, state)
+
+
+def _solve(signal: Signal, strength: Strength, warm: State | None) -> Iterator[Solution]:
+    problem = signal.problem
     if strength in (INFINITE_LAM, Strength(True, 0.0)):
         lam = _lambda_max(signal)
     elif strength.ball:
-        lam = _multiplier(signal, strength.value, warm.lam if warm else _lambda_max(signal) / 2)
+        lam = ball.multiplier(signal, strength.value, warm.lam if warm else _lambda_max(signal) / 2)
     else:
         signal.minimise(lam := strength.value)
     if 0 < lam < math.inf:
@@ -183,22 +206,3 @@ def solve(problem: Problem, strength: Strength, start: Solution | None) -> Itera
 def _lambda_max(signal: Signal) -> float:
     signal.minimise(math.inf)
     return float(np.abs(signal.face.u / signal.weights).max())
-
-
-def _multiplier(signal: Signal, t: float, lam: float) -> float:
-    """The lam at which P = t, by Newton's method inside a bracket; 0 if the ball seems slack."""
-    low, high, first = 0.0, math.inf, lam
-    while lam > NO_LAM * first:
-        signal.minimise(lam)
-        excess, slope = signal.penalty - t, signal.slope()
-        low, high = (lam, high) if excess > 0 else (low, lam)
-        step = -excess / slope if slope < 0 else -math.inf
-        if abs(step) <= SAME_LAM * lam or abs(excess) <= ROUNDING * t or high - low <= SAME_LAM * lam:
-            return lam
-        if max(low, lam / 10) < lam + step < high:
-            lam += step
-        elif low > 0 and high < math.inf:
-            lam = math.sqrt(low * high)
-        else:
-            lam *= 10 if excess > 0 else 0.1
-    return 0.0

@@ -1,0 +1,30 @@
+"""How the routes' loops are compiled.
+
+numba caches an `entry` with all that it calls, but watches only the entry's own file. After
+editing a function that an entry in another file calls, delete the `__pycache__` beside that entry.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numba
+import numpy as np
+
+OPTIONS: Any = {"fastmath": {"reassoc", "contract"}, "error_model": "numpy", "no_cfunc_wrapper": True}
+
+index: Any = np.uint64  # numba vectorises a loop only where its index cannot be negative
+whole: Any = np.int64  # numba compiles a function anew for each literal integer that it is passed
+
+
+def entry(function: Any) -> Any:
+    """For a function that Python calls."""
+    try:
+        return numba.njit(function, cache=True, nogil=True, **OPTIONS)
+    except RuntimeError:  # no folder for the cache can be written
+        return numba.njit(function, nogil=True, **OPTIONS)
+
+
+def compiled(function: Any) -> Any:
+    """For a function that only compiled code calls, so that it needs no wrapper."""
+    return numba.njit(function, no_cpython_wrapper=True, **OPTIONS)

@@ -1,0 +1,105 @@
+"""The Hessian of the loss on some columns: a Gram matrix if they are dense, and the columns themselves if sparse."""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from convexreg.inputs import Array
+from convexreg.problem.design import less_outer
+
+NO_MATRIX, NO_INDEX, NO_VECTOR = np.zeros((0, 0)), np.zeros(0, np.int64), np.zeros(0)
+
+
+class Hessian(NamedTuple):
+    """`gram`, or else  B' diag(weights) B - total means means',  for the B whose columns are compressed here."""
+
+    lengths: Array  # the square roots of its diagonal
+    gram: Array = NO_MATRIX
+    starts: Array = NO_INDEX
+    rows: Array = NO_INDEX
+    values: Array = NO_VECTOR
+    weights: Array = NO_VECTOR
+    means: Array = NO_VECTOR
+    total: float = 0.0
+
+    @staticmethod
+    def of_gram(gram: Array) -> Hessian:
+        return Hessian(np.sqrt(np.abs(gram.diagonal())), gram)
+
+
+class DenseColumns:
+    """B, one column to a row of `store`."""
+
+    def __init__(self, n: int) -> None:
+        self.store = self.B = np.zeros((0, n))
+
+    def change(self, kept: Array | None, added: Array, column_factors: Array, row_factors: Array | None) -> None:
+        """Keep some columns, or all, and append `added` times its factors."""
+        old = self.B if kept is None else self.B[kept]
+        size = len(old) + added.shape[1]
+        if size > len(self.store):
+            self.store = np.empty((size + size // 4, self.B.shape[1]))
+        if old.base is not self.store:
+            self.store[: len(old)] = old
+        self.B = self.store[:size]
+        new = np.multiply(added.T, column_factors[:, None], out=self.B[len(old) :])
+        if row_factors is not None:
+            new *= row_factors
+
+    def predict(self, x: Array) -> Array:
+        return x @ self.B
+
+    def correlate(self, v: Array) -> Array:
+        return self.B @ v
+
+    def hessian(self, weights: Array, means: Array, total: float) -> Hessian:
+        scaled = self.B * np.sqrt(weights)
+        return Hessian.of_gram(less_outer(scaled @ scaled.T, means, total * means))
+
+    def enlarged(self, before: Hessian, kept: Array | None, weights: Array, means: Array, total: float) -> Hessian:
+        """`hessian`, where `before` had the same weights."""
+        old = before.gram if kept is None else before.gram.take(kept, axis=0).take(kept, axis=1)
+        if 3 * (size := len(old)) < len(self.B):
+            return self.hessian(weights, means, total)
+        gram = np.empty((len(self.B), len(self.B)))
+        gram[:size, :size] = old
+        less_outer(np.matmul(self.B[size:] * weights, self.B.T, out=gram[size:]), means[size:], total * means)
+        gram[:size, size:] = gram[size:, :size].T
+        return Hessian.of_gram(gram)
+
+
+class SparseColumns:
+    """The same, for a sparse B."""
+
+    def __init__(self, n: int) -> None:
+        self.n, self.counts, self.rows, self.values = n, NO_INDEX, NO_INDEX, NO_VECTOR
+        self.owners = NO_INDEX
+
+    def change(self, kept: Array | None, added: Any, column_factors: Array, row_factors: Array | None) -> None:
+        if kept is not None:
+            stays = np.isin(self.owners, kept, kind="table")
+            self.counts, self.rows, self.values = self.counts[kept], self.rows[stays], self.values[stays]
+        counts = np.diff(added.indptr)
+        values = added.data * np.repeat(column_factors, counts)
+        self.values = np.append(self.values, values if row_factors is None else values * row_factors[added.indices])
+        self.counts, self.rows = np.append(self.counts, counts), np.append(self.rows, added.indices)
+        self.owners = np.repeat(np.arange(len(self.counts)), self.counts)
+
+    def predict(self, x: Array) -> Array:
+        return np.bincount(self.rows, self.values * x[self.owners], self.n).astype(float, copy=False)
+
+    def correlate(self, v: Array) -> Array:
+        return self._sums(self.values * v[self.rows])
+
+    def hessian(self, weights: Array, means: Array, total: float) -> Hessian:
+        lengths = np.sqrt(np.abs(self._sums(self.values**2 * weights[self.rows]) - total * means**2))
+        starts = np.append(0, np.cumsum(self.counts))
+        return Hessian(lengths, NO_MATRIX, starts, self.rows, self.values, weights, means, total)
+
+    def enlarged(self, before: Hessian, kept: Array | None, weights: Array, means: Array, total: float) -> Hessian:
+        return self.hessian(weights, means, total)
+
+    def _sums(self, entries: Array) -> Array:
+        return np.bincount(self.owners, entries, len(self.counts)).astype(float, copy=False)

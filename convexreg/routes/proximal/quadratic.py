@@ -1,0 +1,95 @@
+"""Minimise  x'Gx / 2 - c'x + lam P(x)  to rounding, by proximal steps and Newton steps in turn."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+from scipy.linalg.lapack import dpotrf, dpotrs
+
+from convexreg.inputs import EPS, Array
+from convexreg.rounding import TINY, noise
+from convexreg.routes.proximal import kernel
+from convexreg.routes.proximal.hessian import NO_MATRIX, Hessian
+from convexreg.routes.proximal.penalty import GROUPS, Penalty, Stuck
+
+FIRST_STEPS, MOST_STEPS = 8, 2000  # proximal steps between two Newton steps; each failure adds half as many again
+ROUNDS = 45  # past these the problem is too ill-conditioned for gradient steps, and the cone route is quicker
+MOST_WORK = 1e9  # products in one compiled call, which Ctrl-C has to wait for
+BLAS_SPEED = 10  # a Cholesky factorisation does this many times the arithmetic of a proximal step, in equal time
+FAST = 0.03  # a factor of the Hessian is kept while each step cuts the violation by this
+SHIFT = 1e-13  # of the diagonal: lets the Hessian of a face with repeated columns be factored
+ROUGH_SOLVE, FINE_SOLVE = 1e-2, 1e-5  # what conjugate gradients leave of a residual
+
+
+class Quadratic:
+    """It keeps the step length and the face's Cholesky factor from one solve to the next."""
+
+    def __init__(self, G: Hessian, P: Penalty, L: float = 0.0) -> None:
+        self.G, self.P, size = G, P, len(G.lengths)
+        self.L = L if L > TINY else float(G.lengths.max(initial=0)) ** 2 + TINY
+        self.label, self.sign = np.zeros(size, np.int64), np.zeros(size)
+        self.factor, self.factored_face = NO_MATRIX, b""
+        self.is_curved = P.norm == GROUPS or bool(P.l2.any())  # so that the Hessian moves with lam or x
+        self.work = max(G.gram.size, 2 * len(G.values) + len(G.weights), 1)  # of one product
+
+    def predict(self, c: Array, x: Array, lam: float) -> None:
+        """One Newton step with the factor at hand, if there is one."""
+        if self.factored_face:
+            self._newton(c, x, kernel.product(self.G, x), lam, is_stale=False, accuracy=ROUGH_SOLVE)
+
+    def minimise(self, c: Array, x: Array, lam: float, share: float = 0.0) -> None:
+        """Moves x to the minimum, or until its violation is down to `share` of the first."""
+        G_x, enough, last = kernel.product(self.G, x), kernel.AT_ROUNDING, math.inf
+        steps = max(FIRST_STEPS, np.count_nonzero(x) ** 3 // (3 * BLAS_SPEED * self.work) * bool(self.G.gram.size))
+        is_on_face = bool(self.factored_face)
+        for _ in range(ROUNDS):
+            count = 1 if is_on_face else min(steps, MOST_STEPS, 1 + int(MOST_WORK / self.work))
+            goal = -share if last == math.inf else enough
+            self.L, first, violation = kernel.descend(self.G, c, x, G_x, lam, self.P, self.L, count, goal)
+            enough = max(enough, share * first) if last == math.inf else enough
+            if violation <= enough:
+                return
+            steps += 0 if is_on_face else steps // 2
+            is_stale = self.is_curved and (violation > FAST * last or (last == math.inf and not is_on_face))
+            accuracy = FINE_SOLVE if is_on_face and not share else ROUGH_SOLVE
+            is_stalled = is_on_face and violation > last / 2  # the face is wrong, and single steps do not mend it
+            is_on_face, last = self._newton(c, x, G_x, lam, is_stale, accuracy) and not is_stalled, violation
+        raise Stuck
+
+    def slope(self, x: Array, lam: float) -> float:
+        """dP / dlam along the face: -p'H^-1 p, for P's gradient p."""
+        gradient = kernel.gradient_on_face(0 * x, x, 0 * x, 1.0, self.P, self.label, self.sign)
+        solution = self._solve(x, lam, gradient, self.is_curved, FINE_SOLVE)
+        return 0.0 if solution is None else -float(gradient @ solution)
+
+    def drift(self, terms: Array, x: Array, lam: float) -> Array | None:
+        """How far rounding may have moved x, where c has these `terms`; None if nothing holds it on its face."""
+        errors = EPS * noise(len(x)) * (terms + self.G.lengths * (self.G.lengths @ np.abs(x)))
+        on_face = kernel.gradient_on_face(errors, x, 0 * x, 0.0, self.P, self.label, self.sign)
+        if not len(on_face):
+            return 0 * x
+        moved = self._solve(x, lam, on_face, False, ROUGH_SOLVE)
+        return None if moved is None else (self.label >= 0) * moved[self.label]
+
+    def _newton(self, c: Array, x: Array, G_x: Array, lam: float, is_stale: bool, accuracy: float) -> bool:
+        """One Newton step on the face of x. Says whether it stayed on that face."""
+        gradient = kernel.gradient_on_face(c, x, G_x, lam, self.P, self.label, self.sign)
+        if (step := self._solve(x, lam, gradient, is_stale, accuracy)) is None:
+            return False
+        return bool(kernel.move_on_face(self.G, c, x, G_x, lam, self.P, self.label, self.sign, step))
+
+    def _solve(self, x: Array, lam: float, right: Array, is_stale: bool, accuracy: float) -> Array | None:
+        """(the Hessian on the face)^-1 right"""
+        if not len(right):
+            return None
+        if not self.G.gram.size:
+            most = min(3 * len(right) + 20, 1 + int(MOST_WORK / self.work))
+            face = self.P, self.label, self.sign
+            solution, converged = kernel.conjugate_gradients(self.G, x, lam, *face, right, accuracy, most)
+            return solution if converged else None
+        if (key := self.label.tobytes() + self.sign.tobytes()) != self.factored_face or is_stale:
+            hessian = kernel.hessian_on_face(self.G, x, lam, self.P, self.label, self.sign, len(right), SHIFT)
+            self.factor, failed = dpotrf(hessian.T, lower=True, overwrite_a=True, clean=False)
+            self.factored_face = b"" if failed else key
+        return dpotrs(self.factor, right, lower=True)[0] if self.factored_face else None

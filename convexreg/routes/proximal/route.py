@@ -1,0 +1,73 @@
+"""The proximal route's face to the table of routes."""
+
+from __future__ import annotations
+
+import contextlib
+import math
+from collections.abc import Iterable, Iterator
+from typing import TYPE_CHECKING
+
+from convexreg.problem.problem import Problem
+from convexreg.problem.solution import ACCURATE, Solution, Strength, Witness
+from convexreg.routes import ball
+from convexreg.routes.active_set.route import is_better_iterated
+from convexreg.routes.conic import loss_blocks
+from convexreg.routes.proximal.penalty import Stuck, restated
+
+if TYPE_CHECKING:
+    from convexreg.routes.proximal.search import Search
+
+NAME = "proximal"
+
+
+def accepts(problem: Problem) -> bool:
+    if problem.as_ridge is not None and not is_better_iterated(problem):
+        return False
+    if "restated" not in problem.cache:
+        is_smooth = problem.squared or problem.loss.acts_entry_by_entry
+        problem.cache["restated"] = restated(problem) if is_smooth else None
+    return problem.cache["restated"] is not None
+
+
+def solve(problem: Problem, strength: Strength, start: Solution | None) -> Iterator[Solution]:
+    if not 0 < strength.value < math.inf and not (strength.ball and strength.value < 0):
+        return
+    with contextlib.suppress(Stuck):
+        search = search_for(problem, 1, start)
+        if strength.ball:
+            lam = ball.multiplier(search, strength.value, search.lam or search.first_lam())
+        else:
+            search.minimise(lam := strength.value)
+        if lam > 0:
+            yield _solution(search, lam)
+
+
+def trace(problem: Problem, lams: Iterable[float], count: int) -> Iterator[Solution]:
+    """The fits at falling, positive `lams`, for as long as the steps converge."""
+    with contextlib.suppress(Stuck):
+        search = search_for(problem, count, None)
+        for lam in lams:
+            search.minimise(lam)
+            yield _solution(search, lam)
+
+
+def search_for(problem: Problem, points: int, start: Solution | None) -> Search:
+    from convexreg.routes.proximal.newton_search import NewtonSearch  # loads numba
+    from convexreg.routes.proximal.search import LeastSquares, Search
+
+    if start is not None and isinstance(start.state, Search) and start.state.problem is problem:
+        return start.state
+    if problem.squared:
+        return LeastSquares(problem, problem.cache["restated"], whole=problem.data.is_worth_compressing(points))
+    return NewtonSearch(problem, problem.cache["restated"])
+
+
+def _solution(search: Search, lam: float) -> Solution:
+    coef = search.coef
+    error = search.error(coef)
+    return Solution(coef, search.level, lam, Witness(), NAME, error, is_in_doubt(search.problem, error), state=search)
+
+
+def is_in_doubt(problem: Problem, error: float | None) -> bool:
+    """Whether the cone route can be expected to do better, at a price worth paying."""
+    return not (error is not None and error <= ACCURATE) and loss_blocks.has_spectral_form(problem)
