@@ -24,6 +24,8 @@ def objective(model, lam, coef, intercept, loss=None):
     w = np.ones(len(y)) if w is None else w
     terms = (loss or model.loss)(X[w > 0] @ coef + intercept, y[w > 0])
     total = w[w > 0] @ terms if terms.size > 1 else cp.sum(terms)
+    if getattr(model.loss, "__name__", "") == "square_root":
+        total = cp.norm2(cp.multiply(np.sqrt(w), y - X @ coef - intercept))
     if model.penalty is None or lam == 0:
         return total
     sd = np.sqrt(np.average((X - np.average(X, 0, w)) ** 2, 0, w))

@@ -28,7 +28,8 @@ OPTIONS: dict[str, dict[str, Any]] = {
 NEEDS_REFINEMENT = 1e-9  # Clarabel's iterative refinement is worth its cost only for a tighter tolerance
 INFEASIBILITY = 1e-12  # strict, so that a distant solution is not taken for a ray
 SUPERNODAL = 1e6  # entries of Q: Clarabel's supernodal factorisation pays only for a very large dense block
-WORTH_A_THREAD = 200_000  # entries: a smaller solve ends before anyone would interrupt it
+FILLS_IN = 100_000  # entries of A, past which the factor may be dense enough for the solver's own choice
+WORTH_A_THREAD = 20_000  # entries: a smaller solve ends before anyone would interrupt it
 CONE_NAMES = {SOC: "second-order", PSD: "semidefinite", EXP: "exponential", POWER: "power"}
 
 
@@ -85,7 +86,7 @@ def _clarabel(Q: Any, c: Array, A: Any, b: Array, cones: Cones, tolerance: float
     settings.tol_gap_abs = settings.tol_gap_rel = settings.tol_feas = tolerance
     settings.tol_infeas_abs = settings.tol_infeas_rel = INFEASIBILITY
     settings.iterative_refinement_enable = tolerance < NEEDS_REFINEMENT
-    if Q.nnz < SUPERNODAL:
+    if Q.nnz < SUPERNODAL and A.nnz < FILLS_IN:
         settings.direct_solve_method = "qdldl"
     its_cones = [_clarabel_cone(kind, cones.exponent[rows]) for kind, rows in _runs(cones)]
     solver = clarabel.DefaultSolver(Q, c, A, b, its_cones, settings)

@@ -43,6 +43,14 @@ LONG = 30_000  # variables: in so long a chain, Newton's method needs every digi
 LOOSE, TIGHT, TIGHTEST = 1e-8, 1e-10, 1e-14  # the solver's tolerances, from its default to near rounding
 
 STEPS_FROM_LOOSE, STEPS_FROM_NEARBY, STEPS_FROM_TIGHT = 6, 10, 40  # few where a better start is to be had
+LARGE, HUGE = 2000, 500_000  # variables, and entries of A: a Newton step then costs a good part of the solver's run
+PATIENCE = 3  # such steps with no gain, after which Newton's method is only wandering
+
+
+def is_costly(program: Program) -> bool:
+    """With flat cones a step that gains nothing is still a pivot, so only a huge program counts."""
+    block = program.block
+    return len(block.A.row) > HUGE or (len(program.size) > LARGE and not block.cones.polyhedral)
 
 
 def solve(program: Program, start: Point | None = None, solver: str = "CLARABEL") -> Point:
@@ -79,7 +87,7 @@ def _without_outliers(program: Program) -> Program | None:
 
 def _tolerances(program: Program, solver: str) -> list[float]:
     """What to ask of the solver, in turn."""
-    if len(program.size) > LONG:
+    if len(program.size) > LONG or len(program.block.A.row) > HUGE:
         return [TIGHTEST]
     if solver != "CLARABEL":
         return [TIGHT]
@@ -103,7 +111,7 @@ def _from_solver(program: Program, solver: str) -> Point:
 def polished(program: Program, start: Point) -> Point:
     """`refine` from a solver's answer, with each of the scales in WEAKEST until one serves."""
     best = start
-    for weakest in WEAKEST:
+    for weakest in WEAKEST[: 1 if is_costly(program) else None]:
         point = refine(program, start, STEPS_FROM_TIGHT, weakest)
         if point.error <= best.error:
             best = point
@@ -118,13 +126,15 @@ def refine(program: Program, start: Point, steps: int, weakest: float = WEAKEST[
     z = _resized(start.z, len(program.block.b))
     best = Point(x, z)
     last_error = np.inf
+    patience, last_gain = PATIENCE if is_costly(program) else steps, 0
     inverse = None
     with np.errstate(all="ignore"):
         scales = program.scales(x, z, weakest)
-        for _ in range(steps):
+        for step in range(steps):
             F = program.residuals(x, z, scales)
             error = F.largest
-            if not np.isfinite(error):
+            last_gain = step if error < best.error or error < last_error / FAST else last_gain
+            if not np.isfinite(error) or step - last_gain >= patience:
                 break
             if error <= max(best.error, CONVERGED):
                 active = program.block.cones.shared(np.abs(F.projection.z)) > 0

@@ -51,3 +51,4 @@ class Solution(NamedTuple):
     doubtful: bool = False  # a later route may well do better, even if this is certified
     least: bool = False  # the route has broken ties: this has the least multiplier, and then the least P
     state: Any = None  # lets the same route start from here
+    stalled: bool = False  # refinement failed, and trying again would cost far more than the fit

@@ -27,4 +27,4 @@ def entry(function: Any) -> Any:
 
 def compiled(function: Any) -> Any:
     """For a function that only compiled code calls, so that it needs no wrapper."""
-    return numba.njit(function, no_cpython_wrapper=True, **OPTIONS)
+    return numba.njit(function, **OPTIONS | {"no_cpython_wrapper": True})

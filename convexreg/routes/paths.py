@@ -72,7 +72,7 @@ def _checked_together(problem: Problem, route: table.Route, lams: Array) -> list
         coefs, levels = np.array([fits[i].coef for i in bare]), np.array([fits[i].level for i in bare])
         certified[bare], residuals[bare] = check_path(problem, coefs, levels, lams[bare], None)
     rows: list[Any] = []
-    for fit, ok, residual in zip(fits, certified, residuals, strict=True):
+    for fit, ok, residual in zip(fits, certified.tolist(), residuals.tolist(), strict=True):
         if not ok and residual <= TO_ROUNDING.kkt:  # it has a witness, or may lack only that
             certificate = judge(problem, Strength(False, fit.lam), fit).certificate
             ok, residual = certificate.ok, certificate.worst

@@ -23,6 +23,7 @@ from convexreg.terms.kinked import Kinked
 NAME = "simplex"
 MIN_ENTRIES = 2000  # of X; on less the cone route is as quick
 FEW = 20  # columns are taken in no fewer at a time
+SLICE = 0.5  # seconds
 TOLERANCE = 1e-10  # the tightest that HiGHS allows, on numbers that are scaled to about 1
 
 
@@ -65,12 +66,11 @@ class Program:
         self.least, self.greatest = np.sort([term.function.low * self.slopes, term.function.high * self.slopes], axis=0)
         self.unit, self.deviations = np.mean(self.greatest - self.least), problem.data.lengths / problem.data.total**0.5
         self.columns, self.first = np.zeros(0, int), int(problem.data.intercept)
-        self.highs = highspy.Highs()
-        options = {"output_flag": False, "presolve": "off", "threads": 1, "simplex_scale_strategy": 0}
+        self.highs: Any = highspy.Highs()
+        options = {"output_flag": False, "presolve": "off", "simplex_scale_strategy": 0}
         options |= {"primal_feasibility_tolerance": TOLERANCE, "dual_feasibility_tolerance": TOLERANCE}
         for option in options.items():
             self.highs.setOptionValue(*option)
-        self.highs.HandleKeyboardInterrupt = True
         self.highs.addVars(n, self.least / self.unit, self.greatest / self.unit)
         self.highs.changeColsCost(n, np.arange(n), self.y / problem.spread)
         if self.first:
@@ -80,8 +80,7 @@ class Program:
         count = len(self.columns)
         self.highs.changeRowsBounds(count, self.first + np.arange(count), *self._bounds(self.columns, lam))
         while True:
-            self.highs.run()
-            if self.highs.getModelStatus().name != "kOptimal":
+            if not self._run():
                 return None
             found = self.highs.getSolution()
             theta = np.clip(self.unit * np.array(found.col_value), self.least, self.greatest)
@@ -93,6 +92,16 @@ class Program:
                 return self._at_basis(theta, lam)
             room = FEW + np.count_nonzero(found.row_dual) // 2
             self._add(new[np.argsort(-excess[new])[:room]], lam)
+
+    def _run(self) -> bool:
+        """Whether HiGHS reaches the optimum. It runs in slices, between which Ctrl-C is heard."""
+        limit, status = SLICE, "kTimeLimit"
+        while status == "kTimeLimit":
+            self.highs.setOptionValue("time_limit", self.highs.getRunTime() + limit)
+            self.highs.run()
+            status = self.highs.getModelStatus().name
+            limit *= 1 if self.highs.getInfo().simplex_iteration_count else 2  # its set-up took the whole slice
+        return status == "kOptimal"
 
     def _bounds(self, columns: Array, lam: float) -> tuple[Array, Array]:
         per_lam = -lam / self.unit / self.deviations[columns]

@@ -87,7 +87,7 @@ def _between(problem: Problem, strength: Strength, routes: Sequence[Route], star
 def _has_next_to_no_penalty(problem: Problem, answer: Answer) -> bool:
     coef, size, force = answer.solution.coef, *loss_blocks.units(problem)
     cost = answer.certificate.lam * problem.penalty_at(coef)
-    rounding = answer.certificate.stationarity.tolerance * answer.certificate.balance.size @ np.abs(coef)
+    rounding = answer.certificate.slackness.tolerance * answer.certificate.balance.size @ np.abs(coef)
     return not answer.solution.least and bool(coef.any() and cost <= NEARLY_LEAST * size[-1] * force[-1] + rounding)
 
 

@@ -129,6 +129,8 @@ def first_certified(
             answers.append(answer := judge(problem, strength, solution))
             if answer.ok and not solution.doubtful:
                 return answer
+            if solution.stalled and not answer.ok and (on_its_gap := judge(problem, strength, solution, STALLED)).ok:
+                return on_its_gap
             if not answer.ok and not route.knows_the_ends:  # look for a cause before trying harder
                 causes.require_feasible(problem)
                 causes.require_no_endless_descent(problem, strength)

@@ -200,6 +200,12 @@ class Sum:
                 slopes += term.argument.absolute.adjoint(term.function.least_slopes())
         return slopes
 
+    @property
+    def ignores_small_entries(self) -> bool:
+        """Whether it is a top-k norm or the like, whose fits have no zeros."""
+        kinked = [term.function for term in self.composites if not term.smooth]
+        return len(kinked) == 1 and isinstance(kinked[0], SortedL1) and kinked[0].weights[-1] == 0
+
     @cached_property
     def is_coercive(self) -> bool:
         """Whether it grows without limit in every direction, as the terms show it."""

@@ -1,6 +1,6 @@
 """Time convexreg's public interface beside its peers, in one run and with equal threads.
 
-    python tests/benchmarks/run.py [specialists path single declared small tools scale] [--seed 1] [--other-shapes]
+    python tests/benchmarks/run.py [SUITE ...] [--seed 1] [--other-shapes]
         [--threads 1] [--rscript PATH] [--adelie-python PATH] [--patience 4.5] [--limit 20]
 
 It prints Markdown tables. A peer that is missing is left out, and named.
@@ -11,9 +11,8 @@ import os
 import sys
 
 parser = argparse.ArgumentParser(description=__doc__)
-parser.add_argument(
-    "suites", nargs="*", default=["specialists", "path", "single", "declared", "small", "tools", "scale"]
-)
+SUITES = ["specialists", "path", "single", "declared", "small", "others", "tools", "scale"]
+parser.add_argument("suites", nargs="*", default=SUITES, help=" ".join(SUITES))
 parser.add_argument("--seed", type=int, default=0)
 parser.add_argument("--threads", type=int, default=1)
 parser.add_argument("--other-shapes", action="store_true", help="shapes that were never tuned to")
@@ -29,11 +28,17 @@ if __name__ == "__main__":
         os.environ[f"{name}_NUM_THREADS"] = str(options.threads)
     import declared
     import lasso
+    import others
     import specialists
     import tools
 
     suites = {"path": lasso.paths, "single": lasso.singles, "declared": declared.large, "small": declared.small}
-    suites |= {"specialists": specialists.specialists, "tools": tools.tools, "scale": tools.scale}
+    suites |= {
+        "specialists": specialists.specialists,
+        "others": others.others,
+        "tools": tools.tools,
+        "scale": tools.scale,
+    }
     for suite in options.suites:
         print(f"\n## {suite}\n")
         suites[suite](options)

@@ -23,7 +23,7 @@ RESTATEMENTS = 4  # an answer tells the scale better than any guess, but a few r
 NEWTON_STEPS = 80  # quadratic models of a smooth loss; far from the answer each gains about 1 in eta
 CONVERGED = 1e-9  # a step in eta this small leaves an error of its square
 SHRINKAGE = 64  # from one strength to the next, no coefficient's size is expected to fall by more
-ROUNDS = 60  # of freeing zeros and ties; each frees many
+ROUNDS = 20  # of freeing zeros and ties; past these the whole problem is quicker
 WIDE = 150  # with more columns than this, and than rows, holding zeros and ties fixed pays
 
 
@@ -74,7 +74,8 @@ def _restated(frame: Frame, start: Point | None, solver: str, form: Form) -> Gen
             # Only the spectral form's duals are more accurate than those that the checker would choose.
             witness = solved.witness(point, whole=form is Form.SPECTRAL)
             found = (coef, point.x[p], solved.lam(point), witness, f"{solver}, refined")
-            yield (solution := Solution(*found, error, doubtful, state=State(solved, point)))
+            stalled = point.error > newton.STALLING and len(point.x) > newton.LARGE
+            yield (solution := Solution(*found, error, doubtful and not stalled, False, State(solved, point), stalled))
             if not witness.penalty and problem.penalty is not None and problem.penalty.others:
                 # On columns of very different lengths the checker's own projection is too coarse.
                 yield solution._replace(witness=solved.witness(point, whole=True))
@@ -128,7 +129,8 @@ def _minimise(frame: Frame, start: Point | None, solver: str, form: Form, near: 
         return _smooth(frame, None, near._replace(z=near.z[: len(frame.weighted.b)]), solver, form)
     if solver != "CLARABEL" and start is None and not problem.squared:
         start = backends.solve(frame.whole(), solver).point
-    if solver == "CLARABEL" and form is Form.GRAM and p > max(n, WIDE):
+    is_dense = problem.penalty is not None and problem.penalty.ignores_small_entries
+    if solver == "CLARABEL" and form is Form.GRAM and p > max(n, WIDE) and not is_dense:
         return _on_subspaces(frame, start)
     return _smooth(frame, None, start, solver, form)
 
@@ -188,7 +190,10 @@ def _on_subspaces(frame: Frame, start: Point | None) -> Point:
     problem, shared = frame.problem, len(frame.size)
     n, p = problem.data.design.shape
     here, size = np.zeros(shared) if start is None else start.x[:shared], frame.size[:p]
-    room, solved = p if problem.rules else max(n // 2, 20), None  # how many to free in one round
+    room, solved = (
+        max(n // 2, 20) if problem.allows_zero and not problem.confines else p,
+        None,
+    )  # how many to free in one round
 
     def distance(point: Point) -> float:
         return float(np.abs((point.x[:p] - here[:p]) / size).max())

@@ -1,6 +1,7 @@
 """Faces of first and second differences in one pass: a fit that is flat, or straight, between its knots.
 
 Both solve  diag(h) b + D'u = c  as `Banded` does, in a twentieth of its time and with a few digits less.
+Their systems are well conditioned, so the error in b is its rounding.
 """
 
 from __future__ import annotations

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator
+from copy import copy
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -180,7 +181,7 @@ def _peaks(pressure: Array) -> Array:
 def solve(problem: Problem, strength: Strength, start: Solution | None) -> Iterator[Solution]:
     state = start.state if start is not None and isinstance(start.state, State) else None
     if (quick := _in_one_pass(problem)) is not None:
-        for solution in _solve(Signal(problem, state, quick), strength, state):
+        for solution in _solve(Signal(problem, state, copy(quick)), strength, state):
             yield solution
             state = solution.state
     assert problem.penalty is not None

@@ -1,22 +1,26 @@
-"""The Hessian of the loss on some columns: a Gram matrix if they are dense, and the columns themselves if sparse."""
+"""The Hessian of the loss on some columns: a Gram matrix, or the columns themselves where they take less room."""
 
 from __future__ import annotations
 
 from typing import Any, NamedTuple
 
 import numpy as np
+import scipy.sparse as sp
 
 from convexreg.inputs import Array
 from convexreg.problem.design import less_outer
+from convexreg.routes.proximal import kernel
 
 NO_MATRIX, NO_INDEX, NO_VECTOR = np.zeros((0, 0)), np.zeros(0, np.int64), np.zeros(0)
+WIDE = 5  # with this many times more columns than rows, products with the columns are quicker
 
 
 class Hessian(NamedTuple):
-    """`gram`, or else  B' diag(weights) B - total means means',  for the B whose columns are compressed here."""
+    """`gram`, or else  B' diag(weights) B - total means means',  with B's columns dense or compressed."""
 
     lengths: Array  # the square roots of its diagonal
     gram: Array = NO_MATRIX
+    dense: Array = NO_MATRIX  # one column to a row
     starts: Array = NO_INDEX
     rows: Array = NO_INDEX
     values: Array = NO_VECTOR
@@ -27,6 +31,20 @@ class Hessian(NamedTuple):
     @staticmethod
     def of_gram(gram: Array) -> Hessian:
         return Hessian(np.sqrt(np.abs(gram.diagonal())), gram)
+
+    @property
+    def work(self) -> int:
+        """Of one product."""
+        return max(self.gram.size + 2 * self.dense.size + 2 * len(self.values) + len(self.weights), 1)
+
+    def on_face(self, label: Array, sign: Array, dimension: int) -> Array:
+        """Z'GZ, above its diagonal, where x = Z v on the face."""
+        if self.gram.size:
+            return kernel.gram_on_face(self.gram, label, sign, dimension)
+        free = np.flatnonzero(label >= 0)
+        Zt = sp.csr_array((sign[free], (label[free], free)), (dimension, len(label)))
+        scaled, means = (Zt @ self.dense) * np.sqrt(self.weights), Zt @ self.means
+        return less_outer(scaled @ scaled.T, means, self.total * means)
 
 
 class DenseColumns:
@@ -55,11 +73,16 @@ class DenseColumns:
         return self.B @ v
 
     def hessian(self, weights: Array, means: Array, total: float) -> Hessian:
+        if len(self.B) > WIDE * len(weights):
+            lengths = np.sqrt(np.abs(np.einsum("ji,ji,i->j", self.B, self.B, weights) - total * means**2))
+            return Hessian(lengths, dense=self.B, weights=weights, means=means, total=total)
         scaled = self.B * np.sqrt(weights)
         return Hessian.of_gram(less_outer(scaled @ scaled.T, means, total * means))
 
     def enlarged(self, before: Hessian, kept: Array | None, weights: Array, means: Array, total: float) -> Hessian:
         """`hessian`, where `before` had the same weights."""
+        if not before.gram.size or len(self.B) > WIDE * len(weights):
+            return self.hessian(weights, means, total)
         old = before.gram if kept is None else before.gram.take(kept, axis=0).take(kept, axis=1)
         if 3 * (size := len(old)) < len(self.B):
             return self.hessian(weights, means, total)
@@ -96,7 +119,7 @@ class SparseColumns:
     def hessian(self, weights: Array, means: Array, total: float) -> Hessian:
         lengths = np.sqrt(np.abs(self._sums(self.values**2 * weights[self.rows]) - total * means**2))
         starts = np.append(0, np.cumsum(self.counts))
-        return Hessian(lengths, NO_MATRIX, starts, self.rows, self.values, weights, means, total)
+        return Hessian(lengths, NO_MATRIX, NO_MATRIX, starts, self.rows, self.values, weights, means, total)
 
     def enlarged(self, before: Hessian, kept: Array | None, weights: Array, means: Array, total: float) -> Hessian:
         return self.hessian(weights, means, total)

@@ -9,7 +9,7 @@ import numpy as np
 
 from convexreg.inputs import EPS, Array
 from convexreg.routes.jit import compiled, entry, index
-from convexreg.routes.proximal.maps import add_curvature, add_curvature_times, face, prox, stop_at_kinks, value
+from convexreg.routes.proximal.maps import add_curvature_times, face, prox, stop_at_kinks, value
 
 RELAX = 0.9  # each step tries a lower curvature than the last needed, so that steps grow where they can
 HALVINGS = 6  # a Newton step that must be cut more than this is on the wrong face
@@ -20,28 +20,39 @@ AT_ROUNDING = 8 * EPS  # a violation that no step can lower
 @entry
 def product(G: Any, x: Array) -> Array:
     """G x, reading only the columns that x uses."""
-    total = np.zeros(len(x))
+    total, fit, mean = np.zeros(len(x)), np.zeros(len(G.weights)), 0.0
     if len(G.gram):
-        for i in range(len(x)):
-            if x[i] != 0:
-                weight, row = x[i], G.gram[i]
-                for j in range(len(x)):
-                    total[j] += weight * row[j]
+        _add_rows(G.gram, x, total)
         return total
-    fit, mean = np.zeros(len(G.weights)), 0.0
-    for j in range(len(x)):
+    _add_rows(G.dense, x, fit)
+    for j in range(len(G.starts) - 1):
         if x[j] != 0:
-            mean += G.means[j] * x[j]
             for at in range(index(G.starts[j]), index(G.starts[j + 1])):
                 fit[index(G.rows[at])] += G.values[at] * x[j]
     for i in range(len(fit)):
         fit[i] *= G.weights[i]
     for j in range(len(x)):
-        inner = 0.0
-        for at in range(index(G.starts[j]), index(G.starts[j + 1])):
-            inner += G.values[at] * fit[index(G.rows[at])]
-        total[j] = inner - G.total * mean * G.means[j]
+        mean += G.means[j] * x[j]
+    for j in range(len(x)):
+        inner = -G.total * mean * G.means[j]
+        if len(G.dense):
+            for i in range(len(fit)):
+                inner += G.dense[j, i] * fit[i]
+        else:
+            for at in range(index(G.starts[j]), index(G.starts[j + 1])):
+                inner += G.values[at] * fit[index(G.rows[at])]
+        total[j] = inner
     return total
+
+
+@compiled
+def _add_rows(matrix: Array, x: Array, total: Array) -> None:
+    """total += x'matrix"""
+    for i in range(len(matrix)):
+        if x[i] != 0:
+            weight, row = x[i], matrix[i]
+            for j in range(len(total)):
+                total[j] += weight * row[j]
 
 
 @compiled
@@ -128,24 +139,22 @@ def gradient_on_face(c: Array, x: Array, G_x: Array, lam: float, P: Any, label: 
 
 
 @entry
-def hessian_on_face(G: Any, x: Array, lam: float, P: Any, label: Array, sign: Array, size: int, shift: float) -> Array:
-    """The objective's Hessian along a face of this `size`, with its diagonal raised by the share `shift`."""
-    free, count, hessian = np.empty(len(x), np.int64), 0, np.zeros((size, size))
-    for j in range(len(x)):
-        free[count] = j
-        count += label[j] >= 0
-    free = free[:count]
-    for i in free:
-        row, gram = hessian[label[i]], G.gram[i]
-        if count == size and not len(P.order):  # each variable moves alone, in order, and LAPACK reads half
-            for place in range(index(label[i]), index(size)):
-                row[place] = gram[index(free[place])]
+def gram_on_face(gram: Array, label: Array, sign: Array, dimension: int) -> Array:
+    """Z' gram Z, above its diagonal at least, where x = Z v on the face."""
+    free, count, is_plain = np.empty(len(label), np.int64), 0, True
+    for j in range(len(label)):
+        if label[j] >= 0:
+            is_plain &= label[j] == count and sign[j] == 1
+            free[count], count = j, count + 1
+    hessian = np.zeros((dimension, dimension))
+    for i in free[:count]:
+        row, whole_row = hessian[label[i]], gram[i]
+        if is_plain:
+            for place in range(index(label[i]), index(dimension)):
+                row[place] = whole_row[index(free[place])]
         else:
-            for j in free:
-                row[index(label[index(j)])] += sign[i] * sign[index(j)] * gram[index(j)]
-    add_curvature(P, x, lam, free, label, hessian)
-    for place in range(size):
-        hessian[place, place] *= 1 + shift
+            for j in free[:count]:
+                row[index(label[index(j)])] += sign[i] * sign[index(j)] * whole_row[index(j)]
     return hessian
 
 
@@ -153,7 +162,7 @@ def hessian_on_face(G: Any, x: Array, lam: float, P: Any, label: Array, sign: Ar
 def conjugate_gradients(
     G: Any, x: Array, lam: float, P: Any, label: Array, sign: Array, right: Array, accuracy: float, steps: int
 ) -> tuple[Array, bool]:
-    """(that Hessian)^-1 right, and whether the residual fell to the share `accuracy` in so many steps."""
+    """(the Hessian on the face)^-1 right, and whether the residual fell to the share `accuracy` in so many steps."""
     solution, residual, direction = np.zeros(len(right)), np.empty(len(right)), np.zeros(len(right))
     diagonal, spread = np.zeros(len(right)), np.zeros(len(x))
     for j in range(len(x)):

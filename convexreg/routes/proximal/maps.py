@@ -63,18 +63,24 @@ def face(P: Any, x: Array, label: Array, sign: Array, slope: Array) -> int:
     return dimension
 
 
-@compiled
-def add_curvature(P: Any, x: Array, lam: float, free: Array, label: Array, hessian: Array) -> None:
-    """Adds lam times P's Hessian along the face, above the diagonal. A group's is  (I - u u') / length."""
-    for j in free:
-        hessian[label[j], label[j]] += 2 * lam * P.l2[j]
+@entry
+def add_curvature(P: Any, x: Array, lam: float, label: Array, hessian: Array, shift: float) -> None:
+    """Adds lam times P's Hessian along the face, above the diagonal, and raises the diagonal by the share `shift`.
+
+    A group's Hessian is  (I - u u') / length,  for its direction u.
+    """
+    for place in range(len(hessian)):
+        hessian[place, place] *= 1 + shift
+    for j in range(len(x)):
+        if label[j] >= 0:
+            hessian[label[j], label[j]] += 2 * lam * P.l2[j]
     if P.norm != GROUPS:
         return
     lengths, latest, earlier = group_lengths(P, x), np.zeros(len(P.weights), np.int64), np.zeros(len(x), np.int64)
-    for i in free:  # `latest` and `earlier` chain each group's members, counting from 1
+    for i in range(len(x)):  # `latest` and `earlier` chain each group's free members, counting from 1
         g = P.group[i]
-        earlier[i], latest[g] = latest[g], i + 1
-        if P.weights[g] > 0:
+        if label[i] >= 0 and P.weights[g] > 0:
+            earlier[i], latest[g] = latest[g], i + 1
             bend, member = lam * P.weights[g] / lengths[g], i + 1
             hessian[label[i], label[i]] += bend
             while member > 0:

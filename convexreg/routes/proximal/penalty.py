@@ -60,6 +60,8 @@ def restated(problem: Problem) -> Restated | None:
     P, bounds = problem.penalty, _bounds(problem)
     if P is None or bounds is None or len(P.others) > 1 or len(P.composites) < len(P.terms):
         return None
+    if P.ignores_small_entries and problem.data.p > problem.data.n:  # such a fit all but interpolates
+        return None
     none = np.zeros(0, np.int64), np.zeros(0)
     if not P.others:
         return _in_units(problem, problem.data.lengths, bounds, NO_NORM, *none)

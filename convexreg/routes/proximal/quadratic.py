@@ -9,7 +9,7 @@ from scipy.linalg.lapack import dpotrf, dpotrs
 
 from convexreg.inputs import EPS, Array
 from convexreg.rounding import TINY, noise
-from convexreg.routes.proximal import kernel
+from convexreg.routes.proximal import kernel, maps
 from convexreg.routes.proximal.hessian import NO_MATRIX, Hessian
 from convexreg.routes.proximal.penalty import GROUPS, Penalty, Stuck
 
@@ -31,7 +31,7 @@ class Quadratic:
         self.label, self.sign = np.zeros(size, np.int64), np.zeros(size)
         self.factor, self.factored_face = NO_MATRIX, b""
         self.is_curved = P.norm == GROUPS or bool(P.l2.any())  # so that the Hessian moves with lam or x
-        self.work = max(G.gram.size, 2 * len(G.values) + len(G.weights), 1)  # of one product
+        self.work = G.work
 
     def predict(self, c: Array, x: Array, lam: float) -> None:
         """One Newton step with the factor at hand, if there is one."""
@@ -41,7 +41,7 @@ class Quadratic:
     def minimise(self, c: Array, x: Array, lam: float, share: float = 0.0) -> None:
         """Moves x to the minimum, or until its violation is down to `share` of the first."""
         G_x, enough, last = kernel.product(self.G, x), kernel.AT_ROUNDING, math.inf
-        steps = max(FIRST_STEPS, np.count_nonzero(x) ** 3 // (3 * BLAS_SPEED * self.work) * bool(self.G.gram.size))
+        steps = max(FIRST_STEPS, int(np.count_nonzero(x)) ** 3 // (3 * BLAS_SPEED * self.work) * bool(self.G.gram.size))
         is_on_face = bool(self.factored_face)
         for _ in range(ROUNDS):
             count = 1 if is_on_face else min(steps, MOST_STEPS, 1 + int(MOST_WORK / self.work))
@@ -81,15 +81,16 @@ class Quadratic:
 
     def _solve(self, x: Array, lam: float, right: Array, is_stale: bool, accuracy: float) -> Array | None:
         """(the Hessian on the face)^-1 right"""
-        if not len(right):
+        if not len(right) or (not self.is_curved and len(right) > len(self.G.weights) > 0):  # more unknowns than rows
             return None
-        if not self.G.gram.size:
+        if not self.G.gram.size and len(right) ** 2 > self.G.dense.size:  # a factor would take more room than X
             most = min(3 * len(right) + 20, 1 + int(MOST_WORK / self.work))
             face = self.P, self.label, self.sign
             solution, converged = kernel.conjugate_gradients(self.G, x, lam, *face, right, accuracy, most)
             return solution if converged else None
         if (key := self.label.tobytes() + self.sign.tobytes()) != self.factored_face or is_stale:
-            hessian = kernel.hessian_on_face(self.G, x, lam, self.P, self.label, self.sign, len(right), SHIFT)
+            hessian = self.G.on_face(self.label, self.sign, len(right))
+            maps.add_curvature(self.P, x, lam, self.label, hessian, SHIFT)
             self.factor, failed = dpotrf(hessian.T, lower=True, overwrite_a=True, clean=False)
             self.factored_face = b"" if failed else key
         return dpotrs(self.factor, right, lower=True)[0] if self.factored_face else None

@@ -27,6 +27,8 @@ class Search:
 
     def __init__(self, problem: Problem, restated: Restated) -> None:
         self.problem, (self.P, self.units), design = problem, restated, problem.data.design
+        # The sort's order is written to, and threads may share the problem.
+        self.P = self.P._replace(order=self.P.order.copy())
         self.unbounded = self.P._replace(lower=self.P.lower / INFINITESIMAL, upper=self.P.upper / INFINITESIMAL)
         self.columns, self.x, self.lam = NO_INDEX, NO_VECTOR, 0.0
         self.B = (SparseColumns if design.sparse else DenseColumns)(design.shape[0])
@@ -111,7 +113,7 @@ class Search:
         self.columns = np.append(self.columns, new)
         self.x = np.append(self.x, np.clip(0.0, self.P.lower[new], self.P.upper[new]))
         if not self.problem.data.design.sparse:
-            require_memory(24 * len(self.columns) ** 2, "The working set's Gram matrix")
+            require_memory(48 * len(self.columns) * self.problem.data.n, "The working set")
         hessian = self._hessian_after(kept, new)
         self.quadratic = Quadratic(hessian, self.P.take(self.columns), self.quadratic.L)
 

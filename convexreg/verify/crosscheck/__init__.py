@@ -86,7 +86,7 @@ class Crosscheck(Report):
 
 
 def crosscheck(model: Model, *, lam: Any = None, t: Any = None, s: Any = None) -> Crosscheck:
-    """Solve by the reference route, exact arithmetic, closed forms and each cvxpy solver.
+    """Solve by the quick routes, exact arithmetic, closed forms and each cvxpy solver.
 
     Routes are compared by fitted values, objective and multiplier, which are unique even where
     the coefficients are not. The route "declared, raw" is plain cvxpy on `model.declare()`. It is
@@ -120,6 +120,8 @@ def _solvers(best: Fit) -> dict[str, Callable[[], Fit]]:
     solve = partial(model.solve, **stated)
 
     solvers: dict[str, Callable[[], Fit]] = {}
+    if best.solver in (route.name for route in table.ROUTES if route.trace or route is table.KNOTS):
+        solvers[best.solver] = solve
     if model.problem.as_ridge:
         solvers["reference"] = partial(solve, solver="reference")
     if _suits_exact_arithmetic(best):
