@@ -63,7 +63,8 @@ class Linear(Smooth):
         return self.weights @ a
 
     def derivatives(self, a: Array) -> tuple[Array, Array]:
-        return np.broadcast_to(self.weights, a.shape), np.zeros(len(self.weights))
+        first = self.weights if a.ndim == 1 else np.broadcast_to(self.weights, a.shape)
+        return first, np.zeros(len(self.weights))
 
     def slopes(self) -> tuple[Any, Any]:
         return self.weights, self.weights

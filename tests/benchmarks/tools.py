@@ -65,10 +65,13 @@ def sparse_lasso(rng):
     return start, model.solve(lam=model.lambda_max / 20)
 
 
-def trend(rng):
-    at = np.linspace(0, 1, 100_000)
-    y = np.interp(at, np.linspace(0, 1, 12), rng.normal(size=12)) + 0.3 * rng.normal(size=len(at))
-    return time.perf_counter(), cr.trend_filter(sp.eye_array(len(at)), y, intercept=False).solve(lam=1000)
+def slope(rng):
+    X = rng.normal(size=(200, 20_000))
+    y = X[:, :20].sum(axis=1) + rng.normal(size=200)
+    cr.slope(X[:, :60], y).solve(lam=20)  # loads the compiled code
+    start = time.perf_counter()
+    model = cr.slope(X, y)
+    return start, model.solve(lam=model.lambda_max / 20)
 
 
 def tall(rng):
@@ -89,7 +92,7 @@ def scale(options):
     row("problem", "seconds", "peak GB of the process", "non-zero", "KKT residual", header=True)
     problems = {
         "sparse lasso, 20,000 x 500,000": sparse_lasso,
-        "trend filter, 100,000 points": trend,
+        "SLOPE, 200 x 20,000": slope,
         "Dask, 20 million x 50": tall,
     }
     for label, work in problems.items():
