@@ -11,12 +11,15 @@ import numpy as np
 from convexreg.certify.certificate import Certificate
 from convexreg.inputs import EPS, Array
 from convexreg.problem.problem import Problem
+from convexreg.problem.solution import Solution
+from convexreg.rounding import ROUNDING
 from convexreg.routes.conic import least
 from convexreg.routes.conic.multiplier import Rate
 from convexreg.routes.judge import Answer
 from convexreg.terms.constraints import LinearConstraint
 from convexreg.terms.general import General
 from convexreg.terms.groups import Groups
+from convexreg.terms.kinked import Kinked
 from convexreg.trees import properties
 
 INSIDE = 1e-6  # a residual this far from zero, next to the spread of eta, is clear of the kink
@@ -51,7 +54,9 @@ def lambda_max(problem: Problem, fit: Answer) -> Rate | None:
     P, certificate, witness = problem.penalty, fit.certificate, fit.solution.witness
     if P is None or P.zeros is None or not least.vanishes(problem):
         return None
-    if (problem.constraints and not problem.nonneg) or not has_one_gradient(problem, certificate):
+    if problem.constraints and not problem.nonneg:
+        return None
+    if not has_one_gradient(problem, certificate) and not _has_one_dual_at_zero(problem, fit.solution):
         return None
     kinked = [term for term in P.terms if not term.smooth]
     if P.needs_no_witness:
@@ -59,9 +64,20 @@ def lambda_max(problem: Problem, fit: Answer) -> Rate | None:
         return Rate(lam, witness._replace(constraints=()) if lam < math.inf else None)
     is_one_norm = len(P.terms) == len(P.zeros) == len(kinked) == 1
     if is_one_norm and not problem.constraints and kinked[0].argument.is_echelon:
-        (u,) = witness.constraints  # A has full row rank, so A'u = -gradient has no other solution
+        # A has full row rank, so A'u = -gradient has no other solution. An exact fit needs no force.
+        (u,) = witness.constraints or (0 * kinked[0].argument(certificate.coef),)
         return Rate(kinked[0].function.dual_norm(u), witness._replace(penalty=(u,), constraints=()))
     return None
+
+
+def _has_one_dual_at_zero(problem: Problem, fit: Solution) -> bool:
+    """For a loss with a kink in each row: whether one row at most is on it, whose dual the intercept fixes."""
+    term, *others = problem.loss.terms
+    if others or fit.coef.any() or isinstance(term, General) or not isinstance(term.function, Kinked):
+        return False
+    eta = np.full(problem.data.n, fit.level)
+    on_kinks = np.abs(term.argument(eta)) <= ROUNDING * term.argument.absolute(np.abs(eta))
+    return term.argument.is_selection and int(on_kinks.sum()) <= problem.data.intercept
 
 
 def _pressure(problem: Problem, certificate: Certificate) -> Array:

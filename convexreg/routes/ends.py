@@ -18,6 +18,7 @@ from convexreg.routes.conic.frame import Frame, sizes
 from convexreg.routes.conic.multiplier import Directions, Rate
 from convexreg.routes.intercept import best_level
 from convexreg.routes.judge import Answer, at_least_penalty, judge
+from convexreg.routes.simplex import route as simplex
 from convexreg.terms.constraints import Constraint, LinearConstraint
 from convexreg.trees import properties
 
@@ -81,12 +82,20 @@ def _most_penalised(problem: Problem, routes: Sequence[table.Route]) -> Answer |
 
 def _among_minimisers(problem: Problem, routes: Sequence[table.Route]) -> Answer | None:
     confined = at_least_penalty(problem)
-    if problem.loss.smooth and not problem.constraints and dual_norms.pins_every_column(confined):
-        zero = np.zeros(problem.data.p)
-        at_zero = judge(confined, UNPENALISED, Solution(zero, best_level(problem, zero), route="dual norm", error=0.0))
-        if at_zero.ok:
-            return at_zero
+    if not problem.constraints and dual_norms.pins_every_column(confined) and (empty := _empty_fit(problem)):
+        if (answer := judge(confined, UNPENALISED, empty)).ok:
+            return answer
     return table.first_certified(confined, UNPENALISED, routes)
+
+
+def _empty_fit(problem: Problem) -> Solution | None:
+    zero = np.zeros(problem.data.p)
+    if simplex.accepts(problem):
+        return simplex.at_zero(problem)
+    if problem.loss.smooth:
+        return Solution(zero, best_level(problem, zero), route="dual norm", error=0.0)
+    twin = problem.loss_squared
+    return None if twin is None else Solution(zero, twin.origin.value, route="dual norm", error=0.0)
 
 
 def _by_cones(problem: Problem, fit: Answer) -> Rate:

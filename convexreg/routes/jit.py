@@ -18,7 +18,7 @@ whole: Any = np.int64  # numba compiles a function anew for each literal integer
 
 
 def entry(function: Any) -> Any:
-    """For a function that Python calls."""
+    """For a function that Python calls. It must return no array: numba would turn Ctrl-C into a SystemError."""
     try:
         return numba.njit(function, cache=True, nogil=True, **OPTIONS)
     except RuntimeError:  # no folder for the cache can be written

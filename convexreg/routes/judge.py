@@ -71,7 +71,7 @@ def _other_witnesses(
     if failed.verdict is Verdict.refuted or not failed.slackness.ok:
         return
     point = Claim.of(problem, strength, solution)
-    if point.lam == 0 and _interpolates(point):
+    if (point.lam == 0 or point.penalty == 0) and _interpolates(point):
         terms = problem.loss.terms
         zeros = [None if isinstance(term, General) else 0 * term.argument(point.eta.value) for term in terms]
         yield Witness(tuple(zeros), rival=solution.witness.rival)  # a loss of zero needs no force to hold it
@@ -81,7 +81,8 @@ def _other_witnesses(
 
 def _interpolates(point: Claim) -> bool:
     problem = point.problem
-    return problem.loss.is_nonneg and point.loss <= INTERPOLATES * problem.loss_at(0 * point.beta.value, 0.0)
+    empty = max(problem.loss_at(0 * point.beta.value, level) for level in (0.0, problem.spread))
+    return problem.loss.is_nonneg and point.loss <= INTERPOLATES * empty
 
 
 def _may_fall_for_ever(problem: Problem, strength: Strength, solution: Solution, certificate: Certificate) -> bool:

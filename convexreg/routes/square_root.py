@@ -59,6 +59,8 @@ def solve(
 def trace(problem: Problem, lams: Iterable[float], count: int) -> Iterator[Solution]:
     twin = problem.loss_squared
     assert twin is not None
+    if twin.data.length == 0:
+        return
     if twin.as_ridge is not None and twin.as_ridge.l1.any():
         search: Any = LassoSearch(twin, count)
     elif proximal.accepts(twin):
@@ -73,7 +75,7 @@ def trace(problem: Problem, lams: Iterable[float], count: int) -> Iterator[Solut
             if mu > 0:
                 error = search.error(coef)
                 yield Solution(coef, twin.origin.value, lam, route=NAME, error=error, doubtful=is_in_doubt(twin, error))
-            elif twin.has_knots:
+            elif twin.has_knots and coef.any():
                 yield _interpolating(problem, twin, search, lam)
             else:
                 return

@@ -15,12 +15,13 @@ from convexreg.errors import InputError, TooLargeError
 from convexreg.problem.problem import Problem
 from convexreg.problem.solution import Solution, Strength
 from convexreg.rounding import numerical_rank
-from convexreg.routes import ball, causes, simplex, square_root
+from convexreg.routes import ball, causes, square_root
 from convexreg.routes.active_set import route as reference
 from convexreg.routes.conic import route as conic
 from convexreg.routes.judge import Answer, judge
 from convexreg.routes.knots import route as knots
 from convexreg.routes.proximal import route as proximal
+from convexreg.routes.simplex import route as simplex
 
 WELL_CONDITIONED = 1e-4  # of the largest singular value: least squares then keeps eight digits
 CANCELLING = 1e8  # terms of the fit this many times y round to about 1e-8 of it

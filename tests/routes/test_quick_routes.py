@@ -100,6 +100,42 @@ def test_a_proximal_map_is_the_minimiser_that_cvxpy_finds(name):
     close(x / units, stated.variables()[0].value, 1e-5)
 
 
+@pytest.mark.parametrize("response", ["continuous", "tied", "classes"])
+@pytest.mark.parametrize("intercept", [True, False])
+def test_a_tall_linear_program_starts_from_inside(response, intercept):
+    X, y = simulated(0, 1100, 30)
+    y = {"continuous": y, "tied": y.round(), "classes": binary(y)}[response]
+    loss = losses.hinge if response == "classes" else losses.quantile(0.7)
+    model = cr.lasso(X.round() if response == "tied" else X, y, loss=loss, intercept=intercept)
+    top = model.lambda_max
+    path = model.path(top * np.array([1.0001, 0.999, 0.3, 0.02]))
+    assert path.ts[0] == 0 < path.ts[1]
+    fit = path.at(lam=path.lams[-1])
+    assert fit.solver == "simplex" and fit.t == pytest.approx(path.ts[-1], rel=1e-9)
+    assert_least(fit, 1e-10)
+
+
+@pytest.mark.parametrize("strength", [{"lam": 0}, {"lam": 1}, {"t": 0}, {"t": 1}])
+@pytest.mark.parametrize("loss", [losses.square_root, losses.quantile(0.5), losses.huber(1)])
+def test_a_constant_response_is_its_intercept(loss, strength):
+    fit = cr.lasso(simulated(0, 70, 54)[0], np.full(70, 2.0), loss=loss).solve(**strength)
+    assert np.abs(fit.coef).max() < 1e-14 and fit.intercept == pytest.approx(2, rel=1e-14)
+
+
+def test_a_signal_that_costs_no_penalty_is_its_own_fit():
+    model = cr.trend_filter(np.eye(20), np.full(20, 2.0), 1, intercept=False)
+    assert model.lambda_max == 0
+    close(model.solve(lam=1).coef, model.y)
+
+
+def test_slope_on_columns_of_very_different_lengths_pivots():
+    X, y = simulated(1, 40, 60)
+    model = cr.slope((X + 3) * 10.0 ** (np.arange(60) % 6 - 2), y)
+    fit = model.solve(lam=5)
+    assert fit.solver == "proximal"
+    assert_least(fit, 1e-9)
+
+
 def test_a_square_root_lasso_that_interpolates_is_basis_pursuit():
     X, y = simulated(0, 30, 90)
     b, level = cp.Variable(90), cp.Variable()

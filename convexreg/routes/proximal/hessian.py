@@ -37,10 +37,15 @@ class Hessian(NamedTuple):
         """Of one product."""
         return max(self.gram.size + 2 * self.dense.size + 2 * len(self.values) + len(self.weights), 1)
 
+    def times(self, x: Array) -> Array:
+        kernel.add_product(self, x, total := np.zeros(len(x)))
+        return total
+
     def on_face(self, label: Array, sign: Array, dimension: int) -> Array:
         """Z'GZ, above its diagonal, where x = Z v on the face."""
         if self.gram.size:
-            return kernel.gram_on_face(self.gram, label, sign, dimension)
+            kernel.gram_on_face(self.gram, label, sign, hessian := np.zeros((dimension, dimension)))
+            return hessian
         free = np.flatnonzero(label >= 0)
         Zt = sp.csr_array((sign[free], (label[free], free)), (dimension, len(label)))
         scaled, means = (Zt @ self.dense) * np.sqrt(self.weights), Zt @ self.means

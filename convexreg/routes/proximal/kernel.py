@@ -9,21 +9,29 @@ import numpy as np
 
 from convexreg.inputs import EPS, Array
 from convexreg.routes.jit import compiled, entry, index
-from convexreg.routes.proximal.maps import add_curvature_times, face, prox, stop_at_kinks, value
+from convexreg.routes.proximal.maps import add_curvature_times, face, prox, stop_at_kinks, to_first_kink, value
 
 RELAX = 0.9  # each step tries a lower curvature than the last needed, so that steps grow where they can
-HALVINGS = 6  # a Newton step that must be cut more than this is on the wrong face
+ON_THE_FACE, PAST_KINKS, AT_A_KINK, STAYED = range(4)  # where a Newton step ends
+HALVINGS = 4  # a Newton step that must be cut more than this is on the wrong face
 NOISE = 16 * EPS  # of its terms: a change in the objective that may be rounding
 AT_ROUNDING = 8 * EPS  # a violation that no step can lower
 
 
-@entry
+@compiled
 def product(G: Any, x: Array) -> Array:
-    """G x, reading only the columns that x uses."""
-    total, fit, mean = np.zeros(len(x)), np.zeros(len(G.weights)), 0.0
+    total = np.zeros(len(x))
+    add_product(G, x, total)
+    return total
+
+
+@entry
+def add_product(G: Any, x: Array, total: Array) -> None:
+    """total += G x, reading only the columns that x uses."""
     if len(G.gram):
         _add_rows(G.gram, x, total)
-        return total
+        return
+    fit, mean = np.zeros(len(G.weights)), 0.0
     _add_rows(G.dense, x, fit)
     for j in range(len(G.starts) - 1):
         if x[j] != 0:
@@ -41,8 +49,7 @@ def product(G: Any, x: Array) -> Array:
         else:
             for at in range(index(G.starts[j]), index(G.starts[j + 1])):
                 inner += G.values[at] * fit[index(G.rows[at])]
-        total[j] = inner
-    return total
+        total[j] += inner
 
 
 @compiled
@@ -128,42 +135,42 @@ def descend(
 
 
 @entry
-def gradient_on_face(c: Array, x: Array, G_x: Array, lam: float, P: Any, label: Array, sign: Array) -> Array:
-    """Fills in the face of x, and returns the objective's gradient along it."""
+def gradient_on_face(
+    c: Array, x: Array, G_x: Array, lam: float, P: Any, label: Array, sign: Array, gradient: Array
+) -> int:
+    """Fills in the face of x, adds the objective's gradient along it to `gradient`, and returns its dimension."""
     slope = np.empty(len(x))
-    gradient = np.zeros(face(P, x, label, sign, slope))
+    dimension = face(P, x, label, sign, slope)
     for j in range(len(x)):
         if label[j] >= 0:
             gradient[label[j]] += sign[j] * (G_x[j] - c[j] + lam * slope[j])
-    return gradient
+    return dimension
 
 
 @entry
-def gram_on_face(gram: Array, label: Array, sign: Array, dimension: int) -> Array:
-    """Z' gram Z, above its diagonal at least, where x = Z v on the face."""
+def gram_on_face(gram: Array, label: Array, sign: Array, hessian: Array) -> None:
+    """hessian = Z' gram Z, above its diagonal at least, where x = Z v on the face."""
     free, count, is_plain = np.empty(len(label), np.int64), 0, True
     for j in range(len(label)):
         if label[j] >= 0:
             is_plain &= label[j] == count and sign[j] == 1
             free[count], count = j, count + 1
-    hessian = np.zeros((dimension, dimension))
     for i in free[:count]:
         row, whole_row = hessian[label[i]], gram[i]
         if is_plain:
-            for place in range(index(label[i]), index(dimension)):
+            for place in range(index(label[i]), index(len(hessian))):
                 row[place] = whole_row[index(free[place])]
         else:
             for j in free[:count]:
                 row[index(label[index(j)])] += sign[i] * sign[index(j)] * whole_row[index(j)]
-    return hessian
 
 
 @entry
 def conjugate_gradients(
     G: Any, x: Array, lam: float, P: Any, label: Array, sign: Array, right: Array, accuracy: float, steps: int
-) -> tuple[Array, bool]:
-    """(the Hessian on the face)^-1 right, and whether the residual fell to the share `accuracy` in so many steps."""
-    solution, residual, direction = np.zeros(len(right)), np.empty(len(right)), np.zeros(len(right))
+) -> bool:
+    """right = (the Hessian on the face)^-1 right. Says whether the residual fell to the share `accuracy` in time."""
+    solution, residual, direction = right, np.empty(len(right)), np.zeros(len(right))
     diagonal, spread = np.zeros(len(right)), np.zeros(len(x))
     for j in range(len(x)):
         if label[j] >= 0:
@@ -171,7 +178,7 @@ def conjugate_gradients(
     energy = 0.0
     for k in range(len(right)):
         residual[k], direction[k] = right[k], right[k] / diagonal[k]
-        energy += right[k] * direction[k]
+        energy, solution[k] = energy + right[k] * direction[k], 0.0
     goal = accuracy * accuracy * energy
     for _ in range(steps):
         if not energy > goal:
@@ -191,26 +198,40 @@ def conjugate_gradients(
             energy += residual[k] ** 2 / diagonal[k]
         for k in range(len(right)):
             direction[k] = residual[k] / diagonal[k] + energy / before * direction[k]
-    return solution, energy <= goal
+    return energy <= goal
 
 
 @entry
 def move_on_face(
     G: Any, c: Array, x: Array, G_x: Array, lam: float, P: Any, label: Array, sign: Array, step: Array
-) -> bool:
-    """x -= step, halved until the objective falls. Says whether the whole step was taken, and met no kink."""
-    before, moved, share = value(P, x), np.empty(len(x)), 1.0
+) -> int:
+    """x -= step, with whatever passes a kink put back on it. Failing that, go as far as the first kink."""
+    direction, moved = np.zeros(len(x)), np.empty(len(x))
+    for j in range(len(x)):
+        direction[j] = -sign[j] * step[label[j]] if label[j] >= 0 else 0.0
+    share = 1.0
     for _ in range(HALVINGS):
         for j in range(len(x)):
-            moved[j] = x[j] - share * sign[j] * step[label[j]] if label[j] >= 0 else x[j]
+            moved[j] = x[j] + share * direction[j]
         met_a_kink = stop_at_kinks(P, x, moved)
-        G_moved, rise, terms = product(G, moved), lam * (value(P, moved) - before), lam * abs(before)
-        for j in range(len(x)):
-            rise += (moved[j] - x[j]) * ((G_x[j] + G_moved[j]) / 2 - c[j])
-            terms += abs(c[j] * x[j])
-        if rise <= NOISE * terms:
-            for j in range(len(x)):
-                x[j], G_x[j] = moved[j], G_moved[j]
-            return share == 1 and not met_a_kink
+        if _accept(G, c, x, G_x, lam, P, moved):
+            return ON_THE_FACE if share == 1 and not met_a_kink else PAST_KINKS
         share /= 2
-    return False
+    if to_first_kink(P, x, direction, moved) and _accept(G, c, x, G_x, lam, P, moved):
+        return AT_A_KINK
+    return STAYED
+
+
+@compiled
+def _accept(G: Any, c: Array, x: Array, G_x: Array, lam: float, P: Any, moved: Array) -> bool:
+    """x = moved, unless the objective would rise by more than its rounding."""
+    G_moved, before = product(G, moved), value(P, x)
+    rise, terms = lam * (value(P, moved) - before), lam * abs(before)
+    for j in range(len(x)):
+        rise += (moved[j] - x[j]) * ((G_x[j] + G_moved[j]) / 2 - c[j])
+        terms += abs(c[j] * x[j])
+    if not rise <= NOISE * terms:
+        return False
+    for j in range(len(x)):
+        x[j], G_x[j] = moved[j], G_moved[j]
+    return True

@@ -125,6 +125,35 @@ def stop_at_kinks(P: Any, x: Array, moved: Array) -> bool:
 
 
 @compiled
+def to_first_kink(P: Any, x: Array, direction: Array, moved: Array) -> bool:
+    """moved = x + share * direction, up to the first zero, bound or tie. False if there is none within a whole step."""
+    share, place, first, second = 1.0, 0.0, -1, -1  # `first` stops the move at `place`, or on meeting `second`
+    for j in range(len(x)):
+        limit = P.upper[j] if direction[j] > 0 else P.lower[j]
+        if x[j] * direction[j] < 0 and (P.low[j] < P.high[j] or P.norm == SORTED) and abs(x[j]) < abs(limit - x[j]):
+            limit = 0.0
+        if direction[j] != 0 and (limit - x[j]) / direction[j] < share:
+            share, first, place = (limit - x[j]) / direction[j], j, limit
+    if P.norm == SORTED:
+        order = by_size(P, x, 0.0)
+        for rank in range(1, len(order)):
+            i, j = order[rank - 1], order[rank]
+            closing = direction[j] * math.copysign(1.0, x[j]) - direction[i] * math.copysign(1.0, x[i])
+            if closing > 0 and (abs(x[i]) - abs(x[j])) / closing < share:
+                share, first, second = (abs(x[i]) - abs(x[j])) / closing, j, i
+    if first < 0:
+        return False
+    for j in range(len(x)):
+        moved[j] = x[j] + share * direction[j]
+    if second >= 0:
+        place = abs(moved[second])
+    for j in range(len(x)):
+        if j == first or (P.norm == SORTED and abs(x[j]) == abs(x[first])):
+            moved[j] = math.copysign(place, x[j]) if second >= 0 else place
+    return True
+
+
+@compiled
 def group_lengths(P: Any, x: Array) -> Array:
     lengths = np.zeros(len(P.weights))
     for j in range(len(x)):

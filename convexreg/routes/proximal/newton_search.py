@@ -10,7 +10,7 @@ from convexreg.inputs import EPS, Array
 from convexreg.problem.problem import Problem
 from convexreg.rounding import ROUNDING
 from convexreg.routes.intercept import best_level
-from convexreg.routes.proximal import kernel, maps
+from convexreg.routes.proximal import maps
 from convexreg.routes.proximal.hessian import Hessian
 from convexreg.routes.proximal.penalty import Restated, Stuck
 from convexreg.routes.proximal.quadratic import Quadratic
@@ -100,7 +100,7 @@ class NewtonSearch(Search):
     def _minimum_of_model(self) -> tuple[Array, float]:
         in_intercept = float(self.first.sum()) * self.problem.data.intercept
         gradient = self.B.correlate(self.first) - in_intercept * self.means
-        self.c, x = kernel.product(self.quadratic.G, self.x) - gradient, self.x.copy()
+        self.c, x = self.quadratic.G.times(self.x) - gradient, self.x.copy()
         self.quadratic.minimise(self.c, x, self.lam, ROUGH_MODEL)
         return x, self.intercept - in_intercept / self.total - float(self.means @ (x - self.x))
 

@@ -14,7 +14,8 @@ from convexreg.routes.proximal.hessian import NO_MATRIX, Hessian
 from convexreg.routes.proximal.penalty import GROUPS, Penalty, Stuck
 
 FIRST_STEPS, MOST_STEPS = 8, 2000  # proximal steps between two Newton steps; each failure adds half as many again
-ROUNDS = 45  # past these the problem is too ill-conditioned for gradient steps, and the cone route is quicker
+STEPS_A_PIVOT = 40  # proximal steps that take about as long as one Newton step
+ROUNDS = 100  # past these the problem is too ill-conditioned for gradient steps, and the cone route is quicker
 MOST_WORK = 1e9  # products in one compiled call, which Ctrl-C has to wait for
 BLAS_SPEED = 10  # a Cholesky factorisation does this many times the arithmetic of a proximal step, in equal time
 FAST = 0.03  # a factor of the Hessian is kept while each step cuts the violation by this
@@ -36,11 +37,11 @@ class Quadratic:
     def predict(self, c: Array, x: Array, lam: float) -> None:
         """One Newton step with the factor at hand, if there is one."""
         if self.factored_face:
-            self._newton(c, x, kernel.product(self.G, x), lam, is_stale=False, accuracy=ROUGH_SOLVE)
+            self._newton(c, x, self.G.times(x), lam, is_stale=False, accuracy=ROUGH_SOLVE)
 
     def minimise(self, c: Array, x: Array, lam: float, share: float = 0.0) -> None:
         """Moves x to the minimum, or until its violation is down to `share` of the first."""
-        G_x, enough, last = kernel.product(self.G, x), kernel.AT_ROUNDING, math.inf
+        G_x, enough, last = self.G.times(x), kernel.AT_ROUNDING, math.inf
         steps = max(FIRST_STEPS, int(np.count_nonzero(x)) ** 3 // (3 * BLAS_SPEED * self.work) * bool(self.G.gram.size))
         is_on_face = bool(self.factored_face)
         for _ in range(ROUNDS):
@@ -54,30 +55,39 @@ class Quadratic:
             is_stale = self.is_curved and (violation > FAST * last or (last == math.inf and not is_on_face))
             accuracy = FINE_SOLVE if is_on_face and not share else ROUGH_SOLVE
             is_stalled = is_on_face and violation > last / 2  # the face is wrong, and single steps do not mend it
-            is_on_face, last = self._newton(c, x, G_x, lam, is_stale, accuracy) and not is_stalled, violation
+            # Where gradient steps crawl, go from kink to kink as an active-set method does, for about as long.
+            for _ in range(1 + min(steps, MOST_STEPS) // STEPS_A_PIVOT):
+                if (end := self._newton(c, x, G_x, lam, is_stale, accuracy)) in (kernel.ON_THE_FACE, kernel.STAYED):
+                    break
+            is_on_face, last = end == kernel.ON_THE_FACE and not is_stalled, violation
         raise Stuck
 
     def slope(self, x: Array, lam: float) -> float:
         """dP / dlam along the face: -p'H^-1 p, for P's gradient p."""
-        gradient = kernel.gradient_on_face(0 * x, x, 0 * x, 1.0, self.P, self.label, self.sign)
+        gradient = self._gradient(0 * x, x, 0 * x, 1.0)
         solution = self._solve(x, lam, gradient, self.is_curved, FINE_SOLVE)
         return 0.0 if solution is None else -float(gradient @ solution)
 
     def drift(self, terms: Array, x: Array, lam: float) -> Array | None:
         """How far rounding may have moved x, where c has these `terms`; None if nothing holds it on its face."""
         errors = EPS * noise(len(x)) * (terms + self.G.lengths * (self.G.lengths @ np.abs(x)))
-        on_face = kernel.gradient_on_face(errors, x, 0 * x, 0.0, self.P, self.label, self.sign)
+        on_face = self._gradient(errors, x, 0 * x, 0.0)
         if not len(on_face):
             return 0 * x
         moved = self._solve(x, lam, on_face, False, ROUGH_SOLVE)
         return None if moved is None else (self.label >= 0) * moved[self.label]
 
-    def _newton(self, c: Array, x: Array, G_x: Array, lam: float, is_stale: bool, accuracy: float) -> bool:
-        """One Newton step on the face of x. Says whether it stayed on that face."""
-        gradient = kernel.gradient_on_face(c, x, G_x, lam, self.P, self.label, self.sign)
+    def _newton(self, c: Array, x: Array, G_x: Array, lam: float, is_stale: bool, accuracy: float) -> int:
+        """One Newton step on the face of x. Says where it ended."""
+        gradient = self._gradient(c, x, G_x, lam)
         if (step := self._solve(x, lam, gradient, is_stale, accuracy)) is None:
-            return False
-        return bool(kernel.move_on_face(self.G, c, x, G_x, lam, self.P, self.label, self.sign, step))
+            return kernel.STAYED
+        return kernel.move_on_face(self.G, c, x, G_x, lam, self.P, self.label, self.sign, step)
+
+    def _gradient(self, c: Array, x: Array, G_x: Array, lam: float) -> Array:
+        """Along the face of x, which becomes the current one."""
+        gradient = np.zeros(len(x))
+        return gradient[: kernel.gradient_on_face(c, x, G_x, lam, self.P, self.label, self.sign, gradient)]
 
     def _solve(self, x: Array, lam: float, right: Array, is_stale: bool, accuracy: float) -> Array | None:
         """(the Hessian on the face)^-1 right"""
@@ -85,9 +95,8 @@ class Quadratic:
             return None
         if not self.G.gram.size and len(right) ** 2 > self.G.dense.size:  # a factor would take more room than X
             most = min(3 * len(right) + 20, 1 + int(MOST_WORK / self.work))
-            face = self.P, self.label, self.sign
-            solution, converged = kernel.conjugate_gradients(self.G, x, lam, *face, right, accuracy, most)
-            return solution if converged else None
+            face, solution = (self.P, self.label, self.sign), right.copy()
+            return solution if kernel.conjugate_gradients(self.G, x, lam, *face, solution, accuracy, most) else None
         if (key := self.label.tobytes() + self.sign.tobytes()) != self.factored_face or is_stale:
             hessian = self.G.on_face(self.label, self.sign, len(right))
             maps.add_curvature(self.P, x, lam, self.label, hessian, SHIFT)
