@@ -12,7 +12,6 @@ from convexreg.certify.certificate import Certificate
 from convexreg.inputs import EPS, Array
 from convexreg.problem.problem import Problem
 from convexreg.problem.solution import Solution
-from convexreg.rounding import ROUNDING
 from convexreg.routes.conic import least
 from convexreg.routes.conic.multiplier import Rate
 from convexreg.routes.judge import Answer
@@ -76,7 +75,7 @@ def _has_one_dual_at_zero(problem: Problem, fit: Solution) -> bool:
     if others or fit.coef.any() or isinstance(term, General) or not isinstance(term.function, Kinked):
         return False
     eta = np.full(problem.data.n, fit.level)
-    on_kinks = np.abs(term.argument(eta)) <= ROUNDING * term.argument.absolute(np.abs(eta))
+    on_kinks = term.argument(eta - INSIDE * problem.spread) * term.argument(eta + INSIDE * problem.spread) <= 0
     return term.argument.is_selection and int(on_kinks.sum()) <= problem.data.intercept
 
 
