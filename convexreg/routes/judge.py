@@ -20,6 +20,7 @@ from convexreg.routes.repair import repaired
 from convexreg.terms.general import General
 
 FAINT = 1e-5  # a row with less than this share of the greatest curvature may be fading along a ray
+SHORTER = 4e-10  # costs at most twice this share of the objective, which the gap allows
 INTERPOLATES = 1e-9  # a loss under this share of the empty model's may be rounding
 
 
@@ -75,6 +76,11 @@ def _other_witnesses(
         terms = problem.loss.terms
         zeros = [None if isinstance(term, General) else 0 * term.argument(point.eta.value) for term in terms]
         yield Witness(tuple(zeros), rival=solution.witness.rival)  # a loss of zero needs no force to hold it
+    if failed.stationarity.ok and problem.loss_squared is not None and not solution.witness.loss:
+        # A tiny residual's direction keeps few digits. A dual a little shorter stays inside the penalty's set.
+        (term,) = problem.loss.terms
+        residual = term.argument(point.eta.value)
+        yield solution.witness._replace(loss=((1 - SHORTER) * term.function.nearest(residual, 1.0, 0 * residual),))
     if failed.stationarity.ok and (witness := repaired(point, stalled=policy is STALLED)) is not None:
         yield witness
 

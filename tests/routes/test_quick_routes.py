@@ -136,6 +136,16 @@ def test_slope_on_columns_of_very_different_lengths_pivots():
     assert_least(fit, 1e-9)
 
 
+def test_a_square_root_lasso_just_short_of_interpolating():
+    model = cr.sqrt_lasso(*simulated(0, 30, 90))
+    low, high = 1e-3, model.lambda_max
+    for _ in range(12):
+        fit = model.solve(lam=(low * high) ** 0.5)
+        low, high = (fit.lam, high) if fit.loss < 1e-10 else (low, fit.lam)
+        assert fit.solver == "square root"
+    assert_least(model.solve(lam=high), 1e-9)
+
+
 def test_a_square_root_lasso_that_interpolates_is_basis_pursuit():
     X, y = simulated(0, 30, 90)
     b, level = cp.Variable(90), cp.Variable()
