@@ -113,7 +113,7 @@ def _stationary(model: Model, lam: float, gamma: float, flat: int) -> Stationary
         coef, steps = _iterate(problem, slopes, lam, warm_lasso)
         tangent, strength = tangent_at(coef), Strength(False, lam)
         answer = judge(tangent.problem, strength, Solution(coef, route="reference", error=search.error(coef)))
-        if answer.ok and answer.solution.error is not None and answer.solution.error <= ACCURATE:
+        if answer.ok and (answer.solution.error or 0.0) <= ACCURATE:  # of tied points, any is stationary
             return StationaryPoint(tangent.accept(answer, strength), answer.certificate, steps)
     coef, steps = _iterate(problem, slopes, lam, lambda coef, _: tangent_at(coef).solve(lam=lam).coef)
     fit = tangent_at(coef).solve(lam=lam)

@@ -13,6 +13,7 @@ from convexreg.certify.certificate import Certificate, Verdict
 from convexreg.certify.check import check
 from convexreg.certify.claim import Claim, coefficients
 from convexreg.certify.policy import STALLED, Policy
+from convexreg.inputs import Array
 from convexreg.problem.problem import Problem
 from convexreg.problem.solution import INFINITE_LAM, UNPENALISED, Solution, Strength, Witness
 from convexreg.routes.conic import least, rays
@@ -77,12 +78,18 @@ def _other_witnesses(
         zeros = [None if isinstance(term, General) else 0 * term.argument(point.eta.value) for term in terms]
         yield Witness(tuple(zeros), rival=solution.witness.rival)  # a loss of zero needs no force to hold it
     if failed.stationarity.ok and problem.loss_squared is not None and not solution.witness.loss:
-        # A tiny residual's direction keeps few digits. A dual a little shorter stays inside the penalty's set.
-        (term,) = problem.loss.terms
-        residual = term.argument(point.eta.value)
-        yield solution.witness._replace(loss=((1 - SHORTER) * term.function.nearest(residual, 1.0, 0 * residual),))
+        yield solution.witness._replace(loss=(_dual_of_norm(point),))
     if failed.stationarity.ok and (witness := repaired(point, stalled=policy is STALLED)) is not None:
         yield witness
+
+
+def _dual_of_norm(point: Claim) -> Array:
+    """A small residual's direction keeps few digits. So centre it, and shorten it to stay inside the penalty's set."""
+    (term,) = point.problem.loss.terms
+    residual, ones = term.argument(point.eta.value), term.argument.matrix(len(point.eta.value)).data
+    if point.problem.data.intercept:
+        residual = residual - ones * (ones @ residual) / (ones @ ones)
+    return (1 - SHORTER) * term.function.nearest(residual, 1.0, 0 * residual)
 
 
 def _interpolates(point: Claim) -> bool:

@@ -86,21 +86,28 @@ def _fixed_point(search: Any, twin: Problem, lam: float, mu: float) -> float:
 
     Along a face  RSS = base + growth mu^2,  exactly so for the lasso, and that equation is solved at each step.
     """
-    for _ in range(STEPS * (mu > 0)):
+    if mu == 0:
+        return mu
+    low, high = 0.0, math.inf
+    for _ in range(STEPS):
         search.minimise(mu)
         rss, growth = twin.loss_at(search.coef, 0.0), -search.slope() / 2
-        if abs((plain := 2 * lam * math.sqrt(rss)) - mu) <= SAME * mu:
+        implied = 2 * lam * math.sqrt(rss)
+        low, high = (mu, high) if implied > mu else (low, mu)
+        if min(abs(implied - mu), high - low) <= SAME * mu:
             return mu
         base, share = rss - growth * mu**2, 1 - 4 * lam**2 * growth
         if share > 0 and base <= INTERPOLATES * rss and twin.has_knots and search.keeps_its_signs_down_to_zero():
             return 0.0
-        following = 2 * lam * math.sqrt(max(base, 0) / share) if share > 0 else plain
-        if abs(following - mu) <= SAME * mu:
+        root = 2 * lam * math.sqrt(max(base, 0) / share) if share > 0 else implied
+        if abs(root - mu) <= SAME * mu:
             return mu
-        mu = max(following, mu / LONGEST_STEP)
-    if mu > 0:
-        raise Stuck
-    return mu
+        mu = max(root, mu / LONGEST_STEP)
+        if low > 0 and high < math.inf and (share <= 0 or not low < mu < high):
+            mu = math.sqrt(low * high)
+        elif share <= 0 and low == 0:  # this face holds no root, and steps of `implied` would crawl
+            mu = min(mu, high / 2)
+    raise Stuck
 
 
 def _interpolating(problem: Problem, twin: Problem, search: LassoSearch, lam: float) -> Solution:

@@ -105,7 +105,7 @@ def _by_normal_equations(problem: Problem, lams: Array) -> Points | None:
     if problem.data.design.sparse and side > MAX_SPARSE_NORMAL:
         return None
     points = normal.at_lams(problem.data, problem.as_ridge.l2, lams)  # type: ignore[union-attr]
-    return points if points.errors.max() <= VERY_ACCURATE else None
+    return points if points.errors.max() <= ACCURATE / 10 else None
 
 
 def spectrum(problem: Problem) -> Spectrum | KernelSpectrum | None:
