@@ -52,11 +52,9 @@ class Design:
 
     def dense(self) -> Array:
         require_memory(16 * self.shape[0] * self.shape[1], "A dense copy of X")
-        return self._finish(self.base.toarray() if self.sparse else self.base)
-
-    def _finish(self, block: Array, rows: slice = slice(None)) -> Array:
+        block = self.base.toarray() if self.sparse else self.base
         block = block if self.shift is None else block - self.shift
-        return block if self.root is None else block * self.root[rows, None]
+        return block if self.root is None else block * self.root[:, None]
 
     def predict(self, coefs: Array) -> Array:
         """X b, for each row b."""
@@ -112,8 +110,10 @@ class Design:
         part, coefs = self._part(used), coefs[..., used]
         if self.sparse:
             return part.predict(coefs), part._absolute.predict(np.abs(coefs))
-        sizes = np.abs(coefs)
-        return part.predict(coefs), np.concatenate([sizes @ block.T for _, block in part._absolute_blocks()], axis=-1)
+        sizes, terms = np.abs(coefs), np.zeros((*coefs.shape[:-1], self.shape[0]))
+        for rows, columns, block in part._absolute_blocks():
+            terms[..., rows] += sizes[..., columns] @ block.T
+        return part.predict(coefs), terms
 
     def correlate_sizes(self, sizes: Array, columns: Array) -> Array:
         """|X|' s for each row s, in the mask `columns` at least; the other entries may be 0."""
@@ -123,8 +123,9 @@ class Design:
         part = self._part(used)
         if self.sparse:
             found[..., used] = part._absolute.correlate(sizes)
-        else:
-            found[..., used] = sum(sizes[..., rows] @ block for rows, block in part._absolute_blocks())
+            return found
+        for rows, some, block in part._absolute_blocks():
+            found[..., used[some]] += sizes[..., rows] @ block
         return found
 
     @cached_property
@@ -152,12 +153,15 @@ class Design:
         base.data = np.abs(base.data - beside) - np.abs(beside)
         return Design(base, -np.abs(means), self.root)
 
-    def _absolute_blocks(self) -> Iterator[tuple[slice, Array]]:
-        """|X| in blocks of rows, which spare a copy of a large X."""
-        step = max(256, BLOCK // max(self.shape[1], 1))
-        for first in range(0, self.shape[0], step):
-            rows = slice(first, first + step)
-            yield rows, np.abs(self._finish(self.base[rows], rows))
+    def _absolute_blocks(self) -> Iterator[tuple[slice, slice, Array]]:
+        """|X| in blocks of rows, or of columns if it is wide, which spare a copy of a large X."""
+        (n, p), every = self.shape, slice(None)
+        step = max(256, BLOCK // max(min(n, p), 1))
+        for first in range(0, max(n, p), step):
+            rows, columns = (slice(first, first + step), every) if n >= p else (every, slice(first, first + step))
+            block = self.base[rows, columns]
+            block = np.abs(block if self.shift is None else block - self.shift[columns])
+            yield rows, columns, block if self.root is None else block * self.root[rows, None]
 
 
 def less_outer(matrix: Array, left: Array, right: Array) -> Array:
