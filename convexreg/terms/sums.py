@@ -231,7 +231,7 @@ class Sum:
         return tuple(rule_of(rule, term.variable) for term in generals for rule in term.domain if rule.is_dcp())
 
     @cached_property
-    def zeros(self) -> tuple[Constraint, ...] | None:
+    def zeros(self) -> tuple[LinearConstraint, ...] | None:
         """Linear constraints that hold just where it is 0, for a sum of non-negative terms that can be 0."""
         if len(self.composites) < len(self.terms):
             return None

@@ -146,14 +146,14 @@ def least_penalised(problem: Problem, fit: Solution) -> Solution | None:
     before = problem.penalty_at(fit.coef)
     if math.isfinite(before) and not problem.penalty_at(x[:p]) < before - GAINS * abs(before):
         return fit
-    level = fit.level if _is_curved_at(problem, fit) else x[p]
+    level = fit.level if _has_one_fit(problem, fit) else x[p]
     return fit._replace(coef=x[:p], level=level, error=None, state=None)
 
 
 def _optimal_set(problem: Problem, fit: Solution) -> list[Block] | None:
     """Blocks that leave just the feasible points with as low a loss as `fit`; None if there is no other."""
     here = np.append(fit.coef, fit.level)
-    same = _same_loss(problem, fit.coef) if _is_curved_at(problem, fit) else None
+    same = _same_loss(problem, fit.coef) if _has_one_fit(problem, fit) else None
     if same is not None and len(same.b) == problem.data.p:
         return None
     if not isinstance(fit.state, State):
@@ -169,9 +169,9 @@ def _optimal_set(problem: Problem, fit: Solution) -> list[Block] | None:
     return [rules, _pressed_face(loss, np.concatenate([here, own_of_loss]), z_of_loss)]
 
 
-def _is_curved_at(problem: Problem, fit: Solution) -> bool:
-    """Whether the loss is strictly convex about the fit, as Huber's is where every residual is small."""
-    if problem.loss.is_strictly_convex:
+def _has_one_fit(problem: Problem, fit: Solution) -> bool:
+    """Whether the loss rises with any change in eta: it is curved in every row, or every row is on its kink."""
+    if problem.loss.is_strictly_convex or _passes_through_every_row(problem, fit):
         return True
     if not problem.loss.acts_entry_by_entry:
         return False
@@ -179,8 +179,15 @@ def _is_curved_at(problem: Problem, fit: Solution) -> bool:
     return all(problem.loss.derivatives(eta + step)[1].all() for step in (-nudge, nudge))
 
 
+def _passes_through_every_row(problem: Problem, fit: Solution) -> bool:
+    rules, eta = problem.loss.zeros if problem.loss.is_nonneg else None, problem.eta(fit.coef, fit.level)
+    if not rules or len(rules) > 1 or not rules[0].equality or not rules[0].argument.is_selection:
+        return False
+    misses = rules[0].argument.preimage(np.ones(len(eta))) * rules[0].value(eta)
+    return len(misses) == len(eta) and bool(np.abs(misses).max() <= SOLVED * problem.spread)
+
+
 def _same_loss(problem: Problem, coef: Array) -> Block:
-    """A loss that is curved in every row is as low only where the fit is the same."""
     data = problem.data
     X = (data.compressed[0] if problem.squared else data.design).dense()
     return same_fit(X, coef).widened(data.p, 1)

@@ -22,6 +22,7 @@ from convexreg.terms.constraints import LinearConstraint
 RESTATEMENTS = 4  # an answer tells the scale better than any guess, but a few rounds are enough
 NEWTON_STEPS = 80  # quadratic models of a smooth loss; far from the answer each gains about 1 in eta
 CONVERGED = 1e-9  # a step in eta this small leaves an error of its square
+QUADRATIC = 1e-3  # after a step in eta this small the next is far smaller, unless it is the model's rounding
 SHRINKAGE = 64  # from one strength to the next, no coefficient's size is expected to fall by more
 ROUNDS = 20  # of freeing zeros and ties; past these the whole problem is quicker
 WIDE = 150  # with more columns than this, and than rows, holding zeros and ties fixed pays
@@ -141,6 +142,7 @@ def _smooth(frame: Frame, space: Subspace | None, start: Point | None, solver: s
     here = np.zeros(shared)  # a quadratic is its own model about any point, and about 0 nothing cancels
     if start is not None and (form is Form.SPECTRAL or not problem.squared):
         here = space.expand(start.x[:shared]) if space else start.x[:shared]
+    last = np.inf
     for _ in range(NEWTON_STEPS):
         at = loss_blocks.local(problem, here)
         point = start = _minimise_model(frame, at, space, start, solver, form)
@@ -148,8 +150,10 @@ def _smooth(frame: Frame, space: Subspace | None, start: Point | None, solver: s
             break
         step = point.x[:shared] - here
         moved = problem.eta(step[:-1], step[-1])
-        if not np.abs(moved).max() > CONVERGED * problem.spread:
+        length = np.abs(moved).max() / problem.spread
+        if not length > CONVERGED or last <= min(length, QUADRATIC):
             break
+        last = length
         here = here + loss_blocks.trusted_share(problem, at, step, moved) * step
     return point
 
