@@ -19,6 +19,7 @@ from convexreg.model.model import Model
 from convexreg.parallel import spread
 from convexreg.penalties import ZeroAt
 from convexreg.problem.problem import Problem
+from convexreg.problem.solution import Strength
 from convexreg.report import DIGITS, Report, Table
 from convexreg.select.criteria import as_ridge
 
@@ -109,7 +110,7 @@ def _resampled(fit: Fit, choose: Callable[[Model], Any] | None, seed: Any, draws
             chosen = choose(sample)
             again = getattr(chosen, "fit", chosen)
         elif fit.lam > 0:
-            again = sample.solve(t=fit.t)
+            again = sample.near(fit, Strength(True, fit.t))
         else:
             again = sample.solve(lam=0)
         estimates.append(np.append(again.intercept, again.coef))

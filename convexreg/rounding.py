@@ -5,11 +5,13 @@ from __future__ import annotations
 from functools import lru_cache
 
 import numpy as np
+from scipy.linalg.lapack import dpotrf
 
 from convexreg.inputs import EPS, Array, frozen
 
 ROUNDING = 8 * EPS  # what a sum of products may lose, as a share of its terms
 DEPENDENT = 1e-13  # a singular value under this share of the largest is rounding, with room to spare
+CLEAR_EIGENVALUE = 1e-8  # of a correlation matrix: far above the rounding of its entries
 TINY = 1e-300  # added to a denominator, so that 0 / 0 is 0
 
 
@@ -27,7 +29,9 @@ def has_independent_columns(matrix: Array) -> bool:
     rows, columns = matrix.shape
     if columns == 0 or columns > rows:
         return columns == 0
-    return numerical_rank(np.linalg.svd(matrix / (np.linalg.norm(matrix, axis=0) + TINY), compute_uv=False)) == columns
+    unit = matrix / (np.linalg.norm(matrix, axis=0) + TINY)
+    is_clearly_so = not dpotrf(unit.T @ unit - CLEAR_EIGENVALUE * np.eye(columns))[1]  # far cheaper than an SVD
+    return is_clearly_so or numerical_rank(np.linalg.svd(unit, compute_uv=False)) == columns
 
 
 def signs(count: int) -> Array:

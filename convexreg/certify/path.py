@@ -18,7 +18,10 @@ from convexreg.inputs import Array
 from convexreg.problem.design import FEW
 from convexreg.problem.problem import Problem
 from convexreg.problem.solution import Solution, Strength
+from convexreg.rounding import TINY
 from convexreg.terms.term import Point
+
+STRIDE = 4  # points; over so few, a path is nearly straight
 
 
 @np.errstate(all="ignore")
@@ -44,9 +47,19 @@ def check_path(problem: Problem, coefs: Array, levels: Array, lams: Array, ts: A
 
 
 def _stays_inside(problem: Problem, coefs: Array, lams: Array, used: Array) -> Array:
-    """Whether |2 x_j'r| <= lam l1_j at every point. If beta_j = 0 as well, all of column j's residuals are 0."""
+    """Whether |x_j'theta| <= l1_j at every point, for theta = 2 r / lam. If beta_j = 0 too, its residuals are all 0.
+
+    Only some points are multiplied out. Any other is a mix of two of those plus a remainder, and
+    the remainder adds at most its length times |x_j|.
+    """
     data, P = problem.data, problem.as_ridge
     assert P is not None
-    residuals = data.target - data.design.take(used).predict(coefs[:, used])
-    per_lam = data.design.correlate(2 * residuals / lams[:, None])
-    return np.maximum(P.pressure(per_lam.max(axis=0)), P.pressure(per_lam.min(axis=0))) <= P.l1
+    theta = 2 * (data.target - data.design.take(used).predict(coefs[:, used])) / lams[:, None]
+    anchors = np.append(np.arange(0, len(lams), STRIDE), len(lams) - 1)
+    stretch = np.arange(len(lams)) // STRIDE
+    first, chord = theta[anchors[stretch]], np.diff(theta[anchors], axis=0)[stretch]
+    share = np.clip(np.vecdot(theta - first, chord) / (np.vecdot(chord, chord) + TINY), 0, 1)
+    remainders = np.linalg.norm(theta - first - share[:, None] * chord, axis=1)
+    pressures = P.pressure(data.design.correlate(theta[anchors]))
+    margins = np.outer(np.maximum.reduceat(remainders, anchors[:-1]), data.norms)
+    return (np.maximum(pressures[:-1], pressures[1:]) + margins <= P.l1).all(axis=0)

@@ -128,6 +128,11 @@ class Model:
         """`solve`, for a strength that is already read."""
         return self.solve(t=strength.value) if strength.ball else self.solve(lam=strength.value)
 
+    def near(self, fit: Fit, strength: Strength) -> Fit:
+        """The same, with the search for a multiplier begun at that of a `fit` to like data."""
+        start = Solution(fit.coef, fit.level, fit.lam) if self.problem.as_ridge else None
+        return self.accept(routes.solve(self.problem, strength, start=start), strength)
+
     def accept(self, answer: Answer | None, strength: Strength, strict: bool = True) -> Fit:
         """The Fit for a route's answer."""
         if answer is None:

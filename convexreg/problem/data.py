@@ -14,6 +14,7 @@ from convexreg import inputs
 from convexreg.errors import InputError, TooLargeError
 from convexreg.inputs import Array
 from convexreg.problem.design import FEW, Design
+from convexreg.terms.term import with_entries
 
 SMALLEST, LARGEST = 1e-70, 1e70  # a product of four such numbers is still a double
 WELL_CONDITIONED = 1e-3  # a Cholesky pivot above this share of its column leaves ten digits
@@ -107,6 +108,11 @@ class Data:
     def gram(self) -> Array:
         return self.design.gram()
 
+    @cached_property
+    def correlations(self) -> Array:
+        """X'y"""
+        return self.design.correlate(self.target)
+
     def is_worth_compressing(self, points: int) -> bool:
         """Whether X'X costs less than the products with X that this many fits would take."""
         rows, p = self.design.shape
@@ -120,7 +126,7 @@ class Data:
             return self.design, self.target
         gram = np.empty((p + 1, p + 1), order="F")
         gram[:p, :p], gram[p, p] = self.gram, self.target @ self.target
-        gram[:p, p] = gram[p, :p] = self.design.correlate(self.target)
+        gram[:p, p] = gram[p, :p] = self.correlations
         lengths = np.sqrt(gram.diagonal())
         factor, failed = scipy.linalg.lapack.dpotrf(gram, clean=True, overwrite_a=True)
         if failed or (factor.diagonal() < WELL_CONDITIONED * lengths).any():  # squaring cost too many digits
@@ -238,7 +244,7 @@ def _centre(X: Any, w: Array | None, intercept: bool) -> tuple[Design, Mean, Arr
     root, anchor = None if w is None else np.sqrt(w), np.zeros(p)
 
     def moments() -> tuple[Array, Array]:
-        squares = u @ X.power(2) if sp.issparse(X) else np.einsum("ij,ij->j", X, X)
+        squares = u @ with_entries(X, X.data**2) if sp.issparse(X) else np.einsum("ij,ij->j", X, X)
         return (u @ X / u.sum() if intercept else np.zeros(p)), squares
 
     mean, squares = moments()

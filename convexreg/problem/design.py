@@ -13,7 +13,8 @@ from scipy.linalg.blas import dger
 from convexreg.inputs import Array, require_memory
 
 FEW = 48  # with no more columns than this, picking some out costs more than it saves
-BLOCK = 2**17  # entries of X that fit in a processor's cache
+GATHERING = 5  # picking out a column costs about as much as reading this many in a product
+BLOCK = 2**15  # entries of X that fit in a processor's cache
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,7 +41,7 @@ class Design:
         if len(columns) == self.shape[1] and (columns[1:] > columns[:-1]).all():
             return self
         shift = None if self.shift is None else self.shift[columns]
-        by_rows = not self.sparse and self.base.flags.c_contiguous
+        by_rows = not self.sparse and self.base.flags.c_contiguous and self.shape[0] > self.shape[1]
         base = self.base.take(columns, axis=1) if by_rows else self.base[:, columns]
         return Design(base, shift, self.root)
 
@@ -97,7 +98,7 @@ class Design:
 
     def predict_sparsely(self, coef: Array) -> Array:
         """X b, reading only the columns that b uses."""
-        if len(coef) <= FEW:
+        if len(coef) <= max(FEW, GATHERING * np.count_nonzero(coef)):
             return self.predict(coef)
         used = np.flatnonzero(coef)
         return self.take(used).predict(coef[used])
@@ -111,7 +112,7 @@ class Design:
         if self.sparse:
             return part.predict(coefs), part._absolute.predict(np.abs(coefs))
         sizes, terms = np.abs(coefs), np.zeros((*coefs.shape[:-1], self.shape[0]))
-        for rows, columns, block in part._absolute_blocks():
+        for rows, columns, block in part._absolute_blocks(coefs.ndim > 1):
             terms[..., rows] += sizes[..., columns] @ block.T
         return part.predict(coefs), terms
 
@@ -124,13 +125,13 @@ class Design:
         if self.sparse:
             found[..., used] = part._absolute.correlate(sizes)
             return found
-        for rows, some, block in part._absolute_blocks():
+        for rows, some, block in part._absolute_blocks(sizes.ndim > 1):
             found[..., used[some]] += sizes[..., rows] @ block
         return found
 
     @cached_property
     def small(self) -> bool:
-        return not self.sparse and self.base.size <= BLOCK // 4
+        return not self.sparse and self.base.size <= BLOCK
 
     def _part(self, columns: Array) -> Design:
         """`take`, remembered once: a check reads the same few columns twice."""
@@ -153,14 +154,16 @@ class Design:
         base.data = np.abs(base.data - beside) - np.abs(beside)
         return Design(base, -np.abs(means), self.root)
 
-    def _absolute_blocks(self) -> Iterator[tuple[slice, slice, Array]]:
+    def _absolute_blocks(self, for_a_path: bool) -> Iterator[tuple[slice, slice, Array]]:
         """|X| in blocks of rows, or of columns if it is wide, which spare a copy of a large X."""
         (n, p), every = self.shape, slice(None)
-        step = max(256, BLOCK // max(min(n, p), 1))
+        step = max(512 if for_a_path else 32, BLOCK // max(min(n, p), 1))
+        buffer = np.empty(min(step, max(n, p)) * min(n, p))
         for first in range(0, max(n, p), step):
             rows, columns = (slice(first, first + step), every) if n >= p else (every, slice(first, first + step))
             block = self.base[rows, columns]
-            block = np.abs(block if self.shift is None else block - self.shift[columns])
+            out = buffer[: block.size].reshape(block.shape, order="F" if self.base.flags.f_contiguous else "C")
+            block = np.abs(block if self.shift is None else np.subtract(block, self.shift[columns], out), out)
             yield rows, columns, block if self.root is None else block * self.root[rows, None]
 
 

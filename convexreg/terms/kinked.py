@@ -49,7 +49,10 @@ class Kinked(Homogeneous):
 
     def nearest(self, a: Array, weight: Any, u: Array) -> Array:
         low, high = weight * self.low, weight * self.high
-        return np.where(a == 0, np.minimum(np.maximum(u, low), high), np.where(a > 0, high, low))
+        slope = np.minimum(np.maximum(u, low), high)
+        np.copyto(slope, high, where=a > 0)
+        np.copyto(slope, low, where=a < 0)
+        return slope
 
     def dual_norm(self, u: Array) -> float:
         pressed = (u != 0) & (self._steepness > 0)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, fields
 from fractions import Fraction
-from functools import cached_property, reduce
+from functools import cache, cached_property, reduce
 from typing import Any, NamedTuple
 
 import cvxpy as cp
@@ -51,7 +51,7 @@ class Separable(NamedTuple):
 
     @staticmethod
     def of(parts: Sequence[Part], size: int, exact: bool = False) -> Separable:
-        number: Callable[[Any], Any] = np.frompyfunc(Fraction, 1, 1) if exact else np.float64
+        number: Callable[[Any], Any] = np.frompyfunc(cache(Fraction), 1, 1) if exact else np.float64
         low, high, l2 = (number(np.zeros(size)) for _ in range(3))
         for factor, term in parts:
             h, A, k = term.function, term.argument.matrix(size), number(factor)

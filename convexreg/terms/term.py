@@ -58,14 +58,14 @@ class Map:
     def absolute(self) -> Map:
         """x -> |A| x + |b|, which adds up the sizes of the terms."""
         return Map(
-            None if self.A is None else _with_entries(self.A, np.abs(self.A.data)),
+            None if self.A is None else with_entries(self.A, np.abs(self.A.data)),
             None if self.b is None else np.abs(self.b),
         )
 
     @cached_property
     def squared(self) -> Map:
         """With each entry of A squared, and no b."""
-        return Map(None if self.A is None else _with_entries(self.A, self.A.data**2))
+        return Map(None if self.A is None else with_entries(self.A, self.A.data**2))
 
     @cached_property
     def diagonal(self) -> Array | None:
@@ -123,7 +123,7 @@ class Map:
         return (v[..., self.A.indices] if self.diagonal is None else v) / self.A.data
 
 
-def _with_entries(A: Any, entries: Array) -> Any:
+def with_entries(A: Any, entries: Array) -> Any:
     """A shallow copy spares SciPy's checks, which cost more than a small product."""
     changed = copy.copy(A)
     changed.data = entries

@@ -177,3 +177,13 @@ def test_a_path_is_judged_point_by_point(method, n, p, kind):
     best = np.abs(path.coefs[0]).argmax()
     without = method(kind(X * (np.arange(p) != best)), y).path(path.lams)
     assert not check_path(model.problem, without.coefs, path.levels, path.lams, None)[0].any()
+
+
+@pytest.mark.parametrize("place", range(7))
+def test_a_column_that_one_point_of_a_path_lacks_is_found(place):
+    X, y = simulated(0, 20, 200)
+    model = cr.lasso(X, y)
+    lams = model.lambda_max * np.where(np.arange(7) == place, 0.1, 0.9)
+    strong, weak = (model.solve(lam=lam).active for lam in (lams.max(), lams.min()))
+    without = cr.lasso(X * (np.arange(200) != np.setdiff1d(weak, strong)[0]), y).path(lams)
+    assert np.flatnonzero(~check_path(model.problem, without.coefs, without.levels, lams, None)[0]).tolist() == [place]

@@ -12,7 +12,7 @@ from convexreg.inputs import Array
 from convexreg.rounding import ROUNDING
 from convexreg.routes.active_set.cholesky import add, backward, forward
 from convexreg.routes.active_set.face import descend, exchange, finish, residual_correlations, term_size
-from convexreg.routes.jit import compiled, entry, whole
+from convexreg.routes.jit import compiled, entry, index, whole
 
 SMALL = 64  # active columns, past which LAPACK factors the system sooner than `refactor` does
 LEAST_BATCH = 4  # columns that may enter in one round
@@ -136,3 +136,13 @@ def refactor(G: Array, u: Array, lam: float, R: Array, order: Array, k: int, sig
         else:
             b[j] = sign[j] = 0.0
     return kept
+
+
+@entry
+def gather(G: Array, u: Array, lam: float, active: Array, system: Array) -> None:
+    """system = G + lam diag(u) on the active columns, above its diagonal."""
+    for i in range(len(active)):
+        row = G[active[i]]
+        for j in range(index(i), index(len(active))):
+            system[i, j] = row[index(active[j])]
+        system[i, i] += lam * u[active[i]]

@@ -16,7 +16,7 @@ FEW_POINTS = 12  # so many Cholesky factorisations cost about one eigendecomposi
 
 
 def at_lams(data: Data, u: Array, lams: Array) -> Points:
-    """min |y - X b|^2 + lam sum_j u_j b_j^2,  for positive u and lams. An error of NaN marks a failure."""
+    """min |y - X b|^2 + lam sum_j u_j b_j^2,  for positive u. An error of NaN marks a failure."""
     n, p = data.design.shape
     coefs, moved = _by_columns(data, u, lams) if n >= p else _by_rows(data, u, lams)
     errors = np.abs(moved * data.norms).max(axis=1) / (data.length or 1)
@@ -27,7 +27,7 @@ def _by_columns(data: Data, u: Array, lams: Array) -> tuple[Array, Array]:
     """(X'X + lam diag(u)) b = X'y. Returns b, and how far rounding may have moved it."""
     root, lam = np.sqrt(u), lams[:, None]
     gram = data.gram if (u == 1).all() else data.gram / root / root[:, None]
-    inverse, right = _shifted_inverse(gram, lams), data.design.correlate(data.target) / root
+    inverse, right = _shifted_inverse(gram, lams), data.correlations / root
     x = inverse(np.broadcast_to(right, (len(lams), data.p)))
     x += inverse(right - x @ gram - lam * x)  # restores the digits of the short columns
     coefs = x / root

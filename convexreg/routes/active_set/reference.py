@@ -46,18 +46,18 @@ class Points(NamedTuple):
 
 def at_zero_radius(data: Data, P: Elastic) -> Estimate:
     """The fit at t = 0, with lambda_max = max_j |2 x_j'r| / l1_j as its multiplier."""
-    coef, residual = np.zeros(data.p), data.target
+    coef, correlations = np.zeros(data.p), data.correlations
     error, tied = 0.0, False
     if not P.penalised.all():
         free = WorkingSet(data, P, np.flatnonzero(~P.penalised))
         coefs, notes = free.solve_within(np.zeros(1))
         coef = free.spread(coefs[0])
-        residual = residual - free.design.predict(coefs[0])
+        correlations = free.correlations(coefs[0])
         error, tied = notes[0, 0], bool(notes[0, 1])
 
-    pressure = P.pressure(2 * data.design.correlate(residual))
+    pressure = P.pressure(2 * correlations)
     parts = coef * data.norms
-    noise = ROUNDING * data.norms * np.sqrt(data.target @ data.target + parts @ parts)
+    noise = ROUNDING * data.norms * (data.length**2 + parts @ parts) ** 0.5
     pressed = P.penalised & (pressure > noise)
     if not pressed.any():  # rounding may hide the correlation of a column that is nearly a free one
         return Estimate(0.0, coef, error, tied or bool(coef.any()))
@@ -80,7 +80,7 @@ def start(data: Data, P: Elastic, many_points: bool) -> tuple[WorkingSet, float]
         work = WorkingSet(data, P, np.flatnonzero(P.l1 == 0))
     if has_l1:
         kinked = P.l1 > 0
-        return work, float(np.max(2 * np.abs(work.xy[kinked]) / P.l1[kinked]))
+        return work, 2 * float((np.abs(work.xy[kinked]) / P.l1[kinked]).max())
     curved = P.l2 > 0  # ridge has no lambda_max, so take the lam that matches the loss's curvature
     return work, float(np.max(data.norms[curved] ** 2 / P.l2[curved], initial=0))
 
@@ -92,8 +92,8 @@ def at_lams(data: Data, P: Elastic, lams: Array) -> Points:
     return Points(lams, coefs, notes[:, 0], notes[:, 1] > 0)
 
 
-def at_radii(data: Data, P: Elastic, ts: Array) -> Iterator[Estimate]:
-    """The fits under P <= t, for rising `ts`."""
+def at_radii(data: Data, P: Elastic, ts: Array, guess: float = 0.0) -> Iterator[Estimate]:
+    """The fits under P <= t, for rising `ts`, with perhaps a `guess` at the first multiplier."""
     at_zero = at_zero_radius(data, P)
     lambda_max = at_zero.lam
     work, top = start(data, P, len(ts) > FEW_POINTS)
@@ -101,7 +101,7 @@ def at_radii(data: Data, P: Elastic, ts: Array) -> Iterator[Estimate]:
         top = lambda_max
     elif top == 0:
         top = 1.0
-    lam = top / 2
+    lam = guess if 0 < guess < top else top / 2
     for t in ts:
         if t == 0 or lambda_max == 0:
             yield at_zero

@@ -47,7 +47,7 @@ def solve(problem: Problem, strength: Strength, start: Solution | None) -> Itera
     P = problem.as_ridge
     assert P is not None
     try:
-        yield _solution(problem, estimate(problem, strength))
+        yield _solution(problem, estimate(problem, strength, start.lam if start else 0.0))
         is_ridge = not P.l1.any() and not P.nonneg and 0 < strength.value < math.inf
         if is_ridge and not problem.is_rational and problem.data.p <= MAX_GRAM:
             yield _solution(problem, _by_active_set(problem, strength))  # Cholesky is blind to column scales
@@ -56,7 +56,7 @@ def solve(problem: Problem, strength: Strength, start: Solution | None) -> Itera
             raise
 
 
-def estimate(problem: Problem, strength: Strength) -> Estimate:
+def estimate(problem: Problem, strength: Strength, guess: float = 0.0) -> Estimate:
     P = problem.as_ridge
     assert P is not None
     if strength in (INFINITE_LAM, Strength(True, 0.0)) and P.penalised.any():
@@ -66,7 +66,7 @@ def estimate(problem: Problem, strength: Strength) -> Estimate:
     if not strength.ball and (points := _by_normal_equations(problem, np.array([strength.value]))) is not None:
         return points.point(0)
     svd = spectrum(problem)
-    return svd.solve(strength) if svd else _by_active_set(problem, strength)
+    return svd.solve(strength) if svd else _by_active_set(problem, strength, guess)
 
 
 def trace(problem: Problem, ball: bool, values: Array) -> Points | None:
@@ -99,12 +99,18 @@ def is_plain_ridge(problem: Problem) -> bool:
 
 def _by_normal_equations(problem: Problem, lams: Array) -> Points | None:
     """Where they are quicker than an SVD, and turn out accurate."""
-    side = min(problem.data.design.shape)
-    if side < MIN_NORMAL or not is_plain_ridge(problem) or "spectrum" in problem.cache or lams.min() == 0:
+    data, P = problem.data, problem.as_ridge
+    side, is_tall = min(data.design.shape), data.n > data.p
+    if P is None or side < MIN_NORMAL or "spectrum" in problem.cache:
         return None
-    if problem.data.design.sparse and side > MAX_SPARSE_NORMAL:
+    if data.design.sparse and side > MAX_SPARSE_NORMAL:
         return None
-    points = normal.at_lams(problem.data, problem.as_ridge.l2, lams)  # type: ignore[union-attr]
+    if is_tall and not lams.any() and not P.nonneg:
+        points = normal.at_lams(data, np.ones(data.p), lams)
+    elif is_plain_ridge(problem) and lams.min() > 0:
+        points = normal.at_lams(data, P.l2, lams)
+    else:
+        return None
     return points if points.errors.max() <= ACCURATE / 10 else None
 
 
@@ -122,11 +128,11 @@ def spectrum(problem: Problem) -> Spectrum | KernelSpectrum | None:
     return problem.cache["spectrum"]
 
 
-def _by_active_set(problem: Problem, strength: Strength) -> Estimate:
+def _by_active_set(problem: Problem, strength: Strength, guess: float = 0.0) -> Estimate:
     data, P, values = problem.data, problem.as_ridge, np.array([strength.value])
     assert P is not None
     if strength.ball and P.penalised.any():
-        return next(reference.at_radii(data, P, values))
+        return next(reference.at_radii(data, P, values, guess))
     return reference.at_lams(data, P, np.zeros(1) if strength.ball else values).point(0)
 
 

@@ -35,8 +35,8 @@ class WorkingSet:
 
     def __init__(self, data: Data, P: Elastic, columns: Array | None = None) -> None:
         self.data, self.P = data, P
-        self.y_norm = float(np.sqrt(data.target @ data.target))
-        self.xy = data.design.correlate(data.target)
+        self.y_norm = data.length
+        self.xy = data.correlations
         self.k = 0
         self.lam = np.inf  # of the last solve
         self.complete = columns is None
@@ -125,9 +125,10 @@ class WorkingSet:
 
     def _refactor(self, lam: float) -> float:
         """R'R = G + lam diag(u) on the active columns, by LAPACK. Returns lam, or NOT_FACTORED."""
-        active = self.order[: self.k]
-        system = self.G.take(active[:, None] * len(self.G) + active)
-        system.flat[:: self.k + 1] += lam * self.u[active]
+        from convexreg.routes.active_set import kernel
+
+        active, system = self.order[: self.k], np.empty((self.k, self.k))
+        kernel.gather(self.G, self.u, lam, active, system)
         factor, failed = dpotrf(system.T, lower=True, clean=False, overwrite_a=True)
         if failed or (factor.diagonal() < SAFE_PIVOT * self.data.norms[self.columns[active]]).any():
             return NOT_FACTORED

@@ -154,7 +154,7 @@ class LeastSquares(Search):
         """If `whole`, the working set is all of X'X from the start."""
         super().__init__(problem, restated)
         design, self.whole = problem.data.design, whole and not problem.data.design.sparse
-        self.gradient = self.first_gradient = -2 * design.correlate(problem.data.target) / self.units
+        self.gradient = self.first_gradient = -2 * problem.data.correlations / self.units
         self.weights = np.full(design.shape[0], 2.0) if design.root is None else 2 * design.root**2
 
     def _first_columns(self) -> Array:
