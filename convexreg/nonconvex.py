@@ -15,6 +15,7 @@ from convexreg.errors import CertificationError, InputError
 from convexreg.inputs import Array
 from convexreg.model.fit import Fit
 from convexreg.model.model import Model
+from convexreg.parallel import progress
 from convexreg.problem.problem import Problem
 from convexreg.problem.solution import ACCURATE, Solution, Strength
 from convexreg.report import Report, Table
@@ -52,17 +53,21 @@ class StationaryPoint(Report):
         )
 
 
-def scad(X: Any, y: Any, lam: float, gamma: float = 3.7, **options: Any) -> StationaryPoint:
+def scad(X: Any, y: Any, lam: Any, gamma: float = 3.7, **options: Any) -> Any:
     """RSS + sum_j p(|beta_j|) with p'(b) = lam min(1, (gamma a - b)+ / ((gamma - 1) a)).
 
     Here a = lam / (2 sum w), the soft threshold for standardised columns (Fan and Li, 2001).
+    Returns a StationaryPoint or, for a list of `lam`, a list of them.
     """
-    return _stationary(Model(X, y, penalties.l1, **options), lam, gamma, flat=1)
+    return _at_each(Model(X, y, penalties.l1, **options), lam, gamma, flat=1)
 
 
-def mcp(X: Any, y: Any, lam: float, gamma: float = 3.0, **options: Any) -> StationaryPoint:
-    """RSS + sum_j p(|beta_j|) with p'(b) = lam (1 - b / (gamma a))+ and a = lam / (2 sum w) (Zhang, 2010)."""
-    return _stationary(Model(X, y, penalties.l1, **options), lam, gamma, flat=0)
+def mcp(X: Any, y: Any, lam: Any, gamma: float = 3.0, **options: Any) -> Any:
+    """RSS + sum_j p(|beta_j|) with p'(b) = lam (1 - b / (gamma a))+ and a = lam / (2 sum w) (Zhang, 2010).
+
+    Returns a StationaryPoint or, for a list of `lam`, a list of them.
+    """
+    return _at_each(Model(X, y, penalties.l1, **options), lam, gamma, flat=0)
 
 
 class Slopes(NamedTuple):
@@ -88,14 +93,22 @@ class Slopes(NamedTuple):
         return np.sign(coef) * (1 + (slopes > 0) + (slopes == 1))
 
 
-def _stationary(model: Model, lam: float, gamma: float, flat: int) -> StationaryPoint:
+def _at_each(model: Model, lam: Any, gamma: float, flat: int) -> StationaryPoint | list[StationaryPoint]:
+    """The lams share their data and their lassos' warm starts."""
+    is_list = np.ndim(lam) > 0
+    lams = [inputs.scalar(value, "lam", 0, LARGEST) for value in (inputs.vector(lam, "lam") if is_list else [lam])]
+    if not flat + 1 < inputs.scalar(gamma, "gamma", 0, LARGEST):
+        raise InputError(f"gamma must exceed {flat + 1}; it is {gamma}.")
+    search = LassoSearch(model.problem, len(lams)) if model.problem.as_ridge else None
+    points = [_stationary(model, value, gamma, flat, search) for value in progress(lams, "path")]
+    return points if is_list else points[0]
+
+
+def _stationary(model: Model, lam: float, gamma: float, flat: int, search: LassoSearch | None) -> StationaryPoint:
     """Local linear approximation from the lasso (Zou and Li, 2008): each step lowers the objective.
 
     The slope of p is lam up to |b| = flat a, and falls to zero at |b| = gamma a.
     """
-    lam = inputs.scalar(lam, "lam", 0, LARGEST)
-    if not flat + 1 < inputs.scalar(gamma, "gamma", 0, LARGEST):
-        raise InputError(f"gamma must exceed {flat + 1}; it is {gamma}.")
     problem = model.problem
     a = lam / (2 * problem.data.total) or 1.0
     slopes = Slopes(gamma / (gamma - flat), problem.scale / ((gamma - flat) * a))
@@ -103,8 +116,7 @@ def _stationary(model: Model, lam: float, gamma: float, flat: int) -> Stationary
     def tangent_at(coef: Array) -> Model:
         return model.replace(penalty=penalties.weighted_l1(slopes.at(coef)))
 
-    if problem.as_ridge and lam > 0:  # the steps need no certificates of their own, since the last point gets one
-        search = LassoSearch(problem, points=1)
+    if search is not None and lam > 0:  # the steps need no certificates of their own, since the last point gets one
 
         def warm_lasso(coef: Array, on_all_columns: bool) -> Array:
             search.minimise(lam, slopes.at(coef) * problem.scale, on_all_columns)

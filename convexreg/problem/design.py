@@ -98,7 +98,7 @@ class Design:
 
     def predict_sparsely(self, coef: Array) -> Array:
         """X b, reading only the columns that b uses."""
-        if len(coef) <= max(FEW, GATHERING * np.count_nonzero(coef)):
+        if len(coef) <= max(FEW, GATHERING * int(np.count_nonzero(coef))):
             return self.predict(coef)
         used = np.flatnonzero(coef)
         return self.take(used).predict(coef[used])

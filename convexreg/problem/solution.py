@@ -8,6 +8,10 @@ from typing import Any, NamedTuple
 from convexreg.inputs import Array
 
 
+class Stuck(Exception):
+    """A route's steps did not converge within their budget."""
+
+
 class Strength(NamedTuple):
     """The radius t of the ball form, or the lam of the penalty form."""
 

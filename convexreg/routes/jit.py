@@ -6,10 +6,12 @@ editing a function that an entry in another file calls, delete the `__pycache__`
 
 from __future__ import annotations
 
+from functools import wraps
 from typing import Any
 
 import numba
 import numpy as np
+from numba.extending import overload
 
 OPTIONS: Any = {"fastmath": {"reassoc", "contract"}, "error_model": "numpy", "no_cfunc_wrapper": True}
 
@@ -28,3 +30,17 @@ def entry(function: Any) -> Any:
 def compiled(function: Any) -> Any:
     """For a function that only compiled code calls, so that it needs no wrapper."""
     return numba.njit(function, **OPTIONS | {"no_cpython_wrapper": True})
+
+
+def by_class(default: Any) -> Any:
+    """In compiled code, f(record, ...) is the record's own method of that name, or else f itself.
+
+    A kernel is then compiled once for each class of named tuple, with that class's code alone.
+    """
+
+    @overload(default, jit_options=OPTIONS, strict=False)
+    @wraps(default)  # numba reads the signature
+    def chosen(record: Any, *arguments: Any) -> Any:
+        return getattr(record.instance_class, default.__name__, default)
+
+    return default

@@ -79,8 +79,18 @@ def _other_witnesses(
         yield Witness(tuple(zeros), rival=solution.witness.rival)  # a loss of zero needs no force to hold it
     if failed.stationarity.ok and problem.loss_squared is not None and not solution.witness.loss:
         yield solution.witness._replace(loss=(_dual_of_norm(point),))
-    if failed.stationarity.ok and (witness := repaired(point, stalled=policy is STALLED)) is not None:
-        yield witness
+    for claim in _to_repair(point) if failed.stationarity.ok else ():
+        if (witness := repaired(claim, stalled=policy is STALLED)) is not None:
+            yield witness
+
+
+def _to_repair(point: Claim) -> Iterator[Claim]:
+    """As it is, and then with the bounds' multipliers free to follow the repair."""
+    yield point
+    given = list(zip(point.problem.rules, point.witness.constraints, strict=False))
+    if any(dual is not None and not rule.needs_witness for rule, dual in given):
+        kept = tuple(dual if rule.needs_witness else None for rule, dual in given)
+        yield point._replace(witness=point.witness._replace(constraints=kept))
 
 
 def _dual_of_norm(point: Claim) -> Array:

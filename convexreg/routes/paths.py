@@ -42,10 +42,10 @@ class Trace(NamedTuple):
 
 
 def along(problem: Problem, ball: bool, values: Array, solve: Solver) -> Trace:
-    route = next((route for route in table.ROUTES if route.trace and route.accepts(problem)), None)
-    if route is None and (points := active_set.trace(problem, ball, values)) is not None:
+    route = next(route for route in table.ROUTES if route.accepts(problem))
+    if route.trace is None and (points := active_set.trace(problem, ball, values)) is not None:
         return _mended(problem, points, values if ball else None, solve)
-    rows = [] if ball or route is None else _checked_together(problem, route, values)
+    rows = [] if ball else _checked_together(problem, route, values)
     rows, start = rows + [None] * (len(values) - len(rows)), None
     for i in progress([i for i, row in enumerate(rows) if row is None], "path"):
         strength = Strength(ball, float(values[i]))

@@ -13,11 +13,10 @@ from typing import Any
 import numpy as np
 
 from convexreg.problem.problem import Problem
-from convexreg.problem.solution import UNPENALISED, Solution, Strength, Witness
+from convexreg.problem.solution import UNPENALISED, Solution, Strength, Stuck, Witness
 from convexreg.routes.active_set.search import LassoSearch
 from convexreg.routes.judge import Answer
 from convexreg.routes.proximal import route as proximal
-from convexreg.routes.proximal.penalty import Stuck
 from convexreg.routes.proximal.route import is_in_doubt
 from convexreg.terms.general import ConeDual
 
@@ -48,7 +47,7 @@ def solve(
     # By the chain rule, every multiplier of the square is 2 sqrt(RSS) times the norm's.
     found, residual = answer.solution, np.sqrt(twin.loss_at(answer.solution.coef, 0.0))
     factor = 1 / (2 * residual) if residual else 0.0
-    loss, penalty, constraints = (tuple(_times(factor, dual) for dual in duals) for duals in found.witness[:3])
+    loss, penalty, constraints, _ = _scaled(factor, found.witness)
     if loss and loss[0] is not None:  # the twin's residual is weighted, and has the other sign if this one's has
         (term,) = problem.loss.terms
         loss = (loss[0] * np.sign(term.argument.A.data) * term.function.weights[0],)
@@ -74,7 +73,8 @@ def trace(problem: Problem, lams: Iterable[float], count: int) -> Iterator[Solut
             coef = search.coef
             if mu > 0:
                 error = search.error(coef)
-                yield Solution(coef, twin.origin.value, lam, route=NAME, error=error, doubtful=is_in_doubt(twin, error))
+                witness = _scaled(lam / mu, search.witness)
+                yield Solution(coef, twin.origin.value, lam, witness, NAME, error, is_in_doubt(twin, error))
             elif twin.has_knots and coef.any():
                 yield _interpolating(problem, twin, search, lam)
             else:
@@ -116,6 +116,11 @@ def _interpolating(problem: Problem, twin: Problem, search: LassoSearch, lam: fl
     (term,) = problem.loss.terms
     dual = lam * unit_dual * np.sign(term.argument.A.data) * term.function.weights[0]
     return Solution(coef, twin.origin.value, lam, Witness(loss=(dual,)), NAME, error, is_in_doubt(twin, error))
+
+
+def _scaled(factor: float, witness: Witness) -> Witness:
+    loss, penalty, constraints = (tuple(_times(factor, dual) for dual in duals) for duals in witness[:3])
+    return Witness(loss, penalty, constraints)
 
 
 def _times(factor: float, dual: Any) -> Any:

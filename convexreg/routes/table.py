@@ -90,7 +90,7 @@ SIMPLEX = Route("simplex", simplex.accepts, simplex.solve, simplex.trace)
 CONIC = through("CLARABEL")
 SQUARE_ROOT = Route("square root", square_root.accepts, partial(square_root.solve, _by_any_route), square_root.trace)
 BALL = Route("ball", lambda problem: True, partial(ball.solve, _by_any_route), is_last_resort=True)
-ROUTES = (PROXIMAL, REFERENCE, EXACT._replace(solve=_exact_if_it_pays), KNOTS, SIMPLEX, SQUARE_ROOT, CONIC, BALL)
+ROUTES = (KNOTS, PROXIMAL, REFERENCE, EXACT._replace(solve=_exact_if_it_pays), SIMPLEX, SQUARE_ROOT, CONIC, BALL)
 
 
 def chosen(problem: Problem, solver: str) -> Sequence[Route]:

@@ -96,7 +96,7 @@ def _jacobian(node: Any, k: int) -> Any:
         )
     if isinstance(node, Sum):
         kept = np.sum(np.zeros(arg.shape), axis=node.axis, keepdims=True).shape
-        return selection(spread(kept, arg.shape), node.size).T.tocsr()
+        return _row(np.ones(arg.size)) if node.size == 1 else selection(spread(kept, arg.shape), node.size).T.tocsr()
     if isinstance(node, MulExpression) and all(1 <= side.ndim <= 2 for side in node.args):
         return _product(node.args[1 - k], arg, on_left=k == 1)
     # Any other affine atom has the same gradient everywhere, and cvxpy gives it in Fortran order.
@@ -110,12 +110,17 @@ def _jacobian(node: Any, k: int) -> Any:
 def _product(constant: Any, arg: Any, on_left: bool) -> Any:
     """The matrix of  x -> C x,  or of  x -> x C."""
     value = constant.value
-    C = sp.csr_array(value if sp.issparse(value) or np.ndim(value) == 2 else np.reshape(value, (1, -1)))
+    C = sp.csr_array(value) if constant.ndim == 2 or sp.issparse(value) else _row(value)
     C = C if on_left or constant.ndim == 1 else C.T.tocsr()
     copies = arg.size // C.shape[1]
     if copies == 1:
         return C
     return sp.kron(C, sp.eye_array(copies), "csr") if on_left else sp.kron(sp.eye_array(copies), C, "csr")
+
+
+def _row(values: Array) -> Any:
+    used = np.flatnonzero(values)
+    return sp.csr_array((values[used], used, [0, len(used)]), shape=(1, len(values)))
 
 
 class Affine(NamedTuple):
@@ -192,10 +197,15 @@ def summands(expr: Any, size: int) -> tuple[list[Summand], Array, float]:
         elif is_linear_atom(node):
             parts, offset = jacobians(node)
             constant += float(weights @ offset)
-            waiting += [(weights @ J, arg) for arg, J in reversed(parts)]
+            waiting += [(_pulled_back(weights, J), arg) for arg, J in reversed(parts)]
         elif weights.any():
             found.append(Summand(weights, node))
     return found, c, constant
+
+
+def _pulled_back(weights: Array, J: Any) -> Array:
+    """weights @ J, without the transposed matrix that SciPy would build."""
+    return np.bincount(J.indices, np.repeat(weights, np.diff(J.indptr)) * J.data, J.shape[1]).astype(float, copy=False)
 
 
 def translated(expr: Any, x: cp.Variable, origin: float) -> Any:

@@ -1,6 +1,7 @@
 """A user's penalty, against the same problem written by hand in cvxpy."""
 
 import multiprocessing
+from functools import partial
 
 import cvxpy as cp
 import numpy as np
@@ -80,3 +81,30 @@ def small(options):
     summarise(
         "small", ratios + [r for loss in ("logistic", "quantile") for r in compare(options, *many, "l1", loss, 1)]
     )
+
+
+SPELLINGS = {  # name -> (the built-in, the same penalty typed)
+    "lasso": (cr.lasso, lambda b: cp.sum(cp.abs(b))),
+    "ridge": (cr.ridge, lambda b: cp.norm(b) ** 2),
+    "elastic net": (cr.elastic_net, lambda b: (cp.norm(b, 1) + cp.sum(b**2)) / 2),
+    "fused": (cr.fused_lasso, lambda b: (cp.norm1(b) + cp.sum(cp.abs(b[1:] - b[:-1]))) / 2),
+    "groups, by reshape": (
+        lambda X, y: cr.group_lasso(X, y, np.arange(X.shape[1]) // 4),
+        lambda b: 2 * cp.sum(cp.norm(cp.reshape(b, (-1, 4), order="C"), 2, axis=1)),
+    ),
+    "groups, by a Python sum": (
+        lambda X, y: cr.group_lasso(X, y, np.arange(X.shape[1]) // 4),
+        lambda b: sum(2 * cp.norm2(b[j : j + 4]) for j in range(0, b.size, 4)),
+    ),
+}
+
+
+def typed(options):
+    row("problem", "built in, ms", "typed, ms", header=True)
+    for n, p in [(3000, 200), (200, 3000)]:
+        X, y = problem(n, p, "AR", options.seed)
+        lam = cr.lasso(X, y).lambda_max / 20
+        for name, (method, penalty) in SPELLINGS.items():
+            makers = partial(method, X, y), partial(cr.Model, X, y, penalty)
+            times = [timed(lambda make=make, lam=lam: make().solve(lam=lam))[0] for make in makers]
+            row(f"{n} x {p}, {name}", *map(ms, times))

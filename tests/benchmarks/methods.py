@@ -194,7 +194,7 @@ def concave(X, y, method, penalty, gamma):
         return penalty(lam / (2 * len(y)), gamma)
 
     def ours(lams):
-        fits = [method(X, y, lam) for lam in lams]
+        fits = method(X, y, lams)
         return rows([fit.coef for fit in fits], [fit.intercept for fit in fits])
 
     peers = {"skglm": by_skglm(X, y, solvers.AndersonCD, datafits.Quadratic(), at)}

@@ -11,7 +11,19 @@ import os
 import sys
 
 parser = argparse.ArgumentParser(description=__doc__)
-SUITES = ["specialists", "path", "single", "declared", "small", "others", "signals", "growth", "tools", "scale"]
+SUITES = [
+    "specialists",
+    "path",
+    "single",
+    "declared",
+    "small",
+    "typed",
+    "others",
+    "signals",
+    "growth",
+    "tools",
+    "scale",
+]
 parser.add_argument("suites", nargs="*", default=SUITES, help=" ".join(SUITES))
 parser.add_argument("--seed", type=int, default=0)
 parser.add_argument("--threads", type=int, default=1)
@@ -40,7 +52,7 @@ if __name__ == "__main__":
         "tools": tools.tools,
         "scale": tools.scale,
     }
-    suites |= {"signals": growth.signals, "growth": growth.growth}
+    suites |= {"signals": growth.signals, "growth": growth.growth, "typed": declared.typed}
     for suite in options.suites:
         print(f"\n## {suite}\n")
         suites[suite](options)

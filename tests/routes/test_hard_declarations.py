@@ -70,7 +70,7 @@ def test_the_total_variation_of_an_image_has_a_whole_path():
 
 
 # A seed for each data set, and then some that needed a route or a witness of their own.
-@pytest.mark.parametrize("seed", [*range(100, 100 + len(sweep.DATA)), 74, 249, 335, 599, 708, 995, 90095])
+@pytest.mark.parametrize("seed", [*range(100, 100 + len(sweep.DATA)), 74, 249, 335, 599, 708, 995, 90095, 100149])
 def test_a_sample_of_the_sweep(seed):
     assert {call: fault for call, fault in sweep.outcomes(seed).items() if fault} == {}
 

@@ -34,6 +34,10 @@ def boxed(b):
     return [b >= -0.3, b[:4] <= 1, b[5] >= 0.1]
 
 
+def tied(b):
+    return [cp.sum(b[:9]) == 1, b >= -0.5, b[10:13] == 2 * b[:3]]
+
+
 def tilted(b):
     return cp.sum(cp.maximum(b, -0.3 * b)) + 0.1 * cp.sum_squares(b[::2])
 
@@ -48,6 +52,18 @@ TABLE = {  # name -> (the route, the model)
         lambda X, y, **o: cr.Model(X, y, lambda b: cp.norm1(b) + cp.sum_largest(cp.abs(b), 3), **o),
     ),
     "bounded": ("proximal", lambda X, y, **o: cr.lasso(X, y, constraints=boxed, **o)),
+    "fused": ("proximal", cr.fused_lasso),
+    "total variation": ("proximal", lambda X, y, **o: cr.trend_filter(X, y, 1, **o)),
+    "logistic fused": ("proximal", lambda X, y, **o: cr.fused_lasso(X, binary(y), loss=losses.logistic, **o)),
+    "square-root fused": ("square root", lambda X, y, **o: cr.fused_lasso(X, y, loss=losses.square_root, **o)),
+    "zero sum": ("proximal", lambda X, y, **o: cr.lasso(X, y, constraints=lambda b: [cp.sum(b) == 0], **o)),
+    "equalities and bounds": ("proximal", lambda X, y, **o: cr.elastic_net(X, y, constraints=tied, **o)),
+    "logistic group, zero sum": (
+        "proximal",
+        lambda X, y, **o: cr.group_lasso(
+            X, binary(y), groups(X), loss=losses.logistic, constraints=lambda b: [cp.sum(b) == 0], **o
+        ),
+    ),
     "tilted": ("proximal", lambda X, y, **o: cr.Model(X, y, tilted, **o)),
     "logistic": ("proximal", lambda X, y, **o: cr.elastic_net(X, binary(y), loss=losses.logistic, **o)),
     "logistic group": (
@@ -89,11 +105,11 @@ def test_a_quick_route_gives_the_cone_routes_answer(name, setting):
     assert cr.duals.kkt(model, path.coefs[2], intercept=path.intercepts[2], lam=lams[2]).ok
 
 
-@pytest.mark.parametrize("name", ["group", "sparse-group", "SLOPE", "l1 and top-k", "bounded"])
+@pytest.mark.parametrize("name", ["group", "sparse-group", "SLOPE", "l1 and top-k", "bounded", "fused"])
 def test_a_proximal_map_is_the_minimiser_that_cvxpy_finds(name):
     rng = np.random.default_rng(0)
     model = TABLE[name][1](np.eye(12), 2 * rng.normal(size=12), intercept=False)
-    (P, units), stated = restated(model.problem), model.declare(lam=1.5)
+    (P, units, _), stated = restated(model.problem), model.declare(lam=1.5)
     stated.solve("CLARABEL", tol_gap_abs=1e-12, tol_gap_rel=1e-12)
     x = model.y * units
     maps.prox(P, x, 1.5 / 2)

@@ -43,6 +43,8 @@ def test_nonconvex_case(kind):
         point = getattr(cr, kind)(*data_of(case), lam, case["problem"]["gamma"])
         assert_allclose(point.coef, expected["coef"], rtol=0, atol=tolerance(case, expected))
         assert point.certificate.ok and "stationary point" in str(point)
+        *_, listed = getattr(cr, kind)(*data_of(case), [3 * lam, lam / 3, lam], case["problem"]["gamma"])
+        assert_allclose(listed.coef, expected["coef"], rtol=0, atol=tolerance(case, expected))
 
 
 def test_longley_matches_nist():

@@ -9,11 +9,14 @@ import scipy.linalg
 
 from convexreg.inputs import EPS, Array
 from convexreg.problem.problem import Problem
+from convexreg.problem.solution import Witness
 from convexreg.routes.active_set import reference
 
 
 class LassoSearch:
     """Each solve starts from the one before. Nothing here is certified."""
+
+    witness = Witness()
 
     def __init__(self, problem: Problem, points: int) -> None:
         assert problem.as_ridge is not None

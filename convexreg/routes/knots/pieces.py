@@ -49,9 +49,8 @@ class Flat:
 
     def signs(self, h: Array, c: Array, bound: Array) -> Array:
         """Of the differences of the minimiser of  b'diag(h)b / 2 - c'b + bound'|D b|."""
-        signs = np.empty(len(bound))
-        _scan(_damped(h), c, bound * np.abs(self.factors), signs)
-        return signs * np.sign(self.factors)
+        denoise(_damped(h), c, bound * np.abs(self.factors), b := np.empty(len(c)))
+        return np.sign(np.diff(b) * self.factors)
 
 
 class Straight:
@@ -96,9 +95,10 @@ def _flat(h: Array, c: Array, free: Array, v: Array, b: Array) -> None:
 
 
 @entry
-def _scan(h: Array, c: Array, bound: Array, signs: Array) -> None:
-    """Dynamic programming (Johnson, 2013). The least cost of b_0 ... b_j, given b_j, has a piecewise-linear slope.
+def denoise(h: Array, c: Array, bound: Array, b: Array) -> None:
+    """b = argmin  b'diag(h)b / 2 - c'b + bound'|diff b|,  by dynamic programming (Johnson, 2013).
 
+    The least cost of b_0 ... b_j, given b_j, has a piecewise-linear slope.
     Each step cuts that slope off at +-bound_j, and notes where. Its corners lie in `place[low:high]`, with the
     change that each makes to the slope's line  gain * b + offset.
     """
@@ -116,10 +116,9 @@ def _scan(h: Array, c: Array, bound: Array, signs: Array) -> None:
             gain, offset, high = gain - gains[high - 1], offset - offsets[high - 1], high - 1
         highest[j], cut = (limit - offset) / gain, limit
         place[high], gains[high], offsets[high], high = highest[j], -gain, limit - offset, high + 1
-    value = lowest[n - 1]
+    b[n - 1] = lowest[n - 1]
     for j in range(n - 2, -1, -1):
-        signs[j] = 1.0 * (value > highest[j]) - (value < lowest[j])
-        value = min(max(value, lowest[j]), highest[j])
+        b[j] = min(max(b[j + 1], lowest[j]), highest[j])
 
 
 @entry

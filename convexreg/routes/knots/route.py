@@ -38,6 +38,8 @@ class State(NamedTuple):
 
 
 def accepts(problem: Problem) -> bool:
+    if problem.as_ridge:
+        return False
     if "signal" not in problem.cache:
         problem.cache["signal"] = _signal(problem)
     return problem.cache["signal"] is not None
@@ -46,7 +48,7 @@ def accepts(problem: Problem) -> bool:
 def _signal(problem: Problem) -> Any:
     """X as a map, if each row observes one coefficient and the penalty is of this route's kind."""
     data = problem.data
-    if problem.rules or not problem.smooth or data.kept is None or data.p < MIN_POINTS:
+    if data.p < MIN_POINTS or problem.rules or not problem.smooth or data.kept is None:
         return None
     X, _, w = data.rows
     if (D := _differences(problem)) is None or (X.nnz if sp.issparse(X) else np.count_nonzero(X)) > X.shape[0]:

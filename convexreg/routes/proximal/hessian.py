@@ -16,7 +16,10 @@ WIDE = 5  # with this many times more columns than rows, products with the colum
 
 
 class Hessian(NamedTuple):
-    """`gram`, or else  B' diag(weights) B - total means means',  with B's columns dense or compressed."""
+    """`gram`, or else  B' diag(weights) B - total means means',  with B's columns dense or compressed.
+
+    Linear equalities add  A'A.
+    """
 
     lengths: Array  # the square roots of its diagonal
     gram: Array = NO_MATRIX
@@ -27,10 +30,14 @@ class Hessian(NamedTuple):
     weights: Array = NO_VECTOR
     means: Array = NO_VECTOR
     total: float = 0.0
+    A: Array = NO_MATRIX
 
     @staticmethod
     def of_gram(gram: Array) -> Hessian:
         return Hessian(np.sqrt(np.abs(gram.diagonal())), gram)
+
+    def with_equalities(self, A: Array) -> Hessian:
+        return self._replace(A=np.ascontiguousarray(A), lengths=np.sqrt(self.lengths**2 + (A**2).sum(axis=0)))
 
     @property
     def work(self) -> int:
@@ -43,6 +50,13 @@ class Hessian(NamedTuple):
 
     def on_face(self, label: Array, sign: Array, dimension: int) -> Array:
         """Z'GZ, above its diagonal, where x = Z v on the face."""
+        hessian = self._of_loss_on_face(label, sign, dimension)
+        for row in self.A:
+            along = along_face(row, label, sign, dimension)
+            hessian = less_outer(hessian, -along, along)
+        return hessian
+
+    def _of_loss_on_face(self, label: Array, sign: Array, dimension: int) -> Array:
         if self.gram.size:
             kernel.gram_on_face(self.gram, label, sign, hessian := np.zeros((dimension, dimension)))
             return hessian
@@ -50,6 +64,11 @@ class Hessian(NamedTuple):
         Zt = sp.csr_array((sign[free], (label[free], free)), (dimension, len(label)))
         scaled, means = (Zt @ self.dense) * np.sqrt(self.weights), Zt @ self.means
         return less_outer(scaled @ scaled.T, means, self.total * means)
+
+
+def along_face(v: Array, label: Array, sign: Array, dimension: int) -> Array:
+    """Z'v"""
+    return np.bincount(label + 1, sign * v, dimension + 1)[1:]
 
 
 class DenseColumns:

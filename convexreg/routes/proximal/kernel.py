@@ -28,6 +28,12 @@ def product(G: Any, x: Array) -> Array:
 @entry
 def add_product(G: Any, x: Array, total: Array) -> None:
     """total += G x, reading only the columns that x uses."""
+    for row in G.A:
+        inner = 0.0
+        for j in range(len(x)):
+            inner += row[j] * x[j]
+        for j in range(len(x)):
+            total[j] += inner * row[j]
     if len(G.gram):
         _add_rows(G.gram, x, total)
         return

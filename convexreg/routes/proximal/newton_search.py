@@ -8,12 +8,12 @@ import numpy as np
 
 from convexreg.inputs import EPS, Array
 from convexreg.problem.problem import Problem
+from convexreg.problem.solution import Stuck
 from convexreg.rounding import ROUNDING
 from convexreg.routes.intercept import best_level
 from convexreg.routes.proximal import maps
 from convexreg.routes.proximal.hessian import Hessian
-from convexreg.routes.proximal.penalty import Restated, Stuck
-from convexreg.routes.proximal.quadratic import Quadratic
+from convexreg.routes.proximal.penalty import Restated
 from convexreg.routes.proximal.search import Search
 
 STEPS = 200  # quadratic models; far from the answer each gains about 1 in eta
@@ -88,7 +88,7 @@ class NewtonSearch(Search):
         wants_hessian = not self.is_fresh
         for _ in range(STEPS):
             if wants_hessian:
-                self.quadratic = Quadratic(self._hessian(), self.quadratic.P, self.quadratic.L)
+                self._model(self._hessian(), self.quadratic.P)
             size = self._step_toward(*self._minimum_of_model())
             rate = min(size / last, 1.0) if last < math.inf else 1.0
             first = min(first, size) if first == math.inf else first
@@ -100,6 +100,8 @@ class NewtonSearch(Search):
     def _minimum_of_model(self) -> tuple[Array, float]:
         in_intercept = float(self.first.sum()) * self.problem.data.intercept
         gradient = self.B.correlate(self.first) - in_intercept * self.means
+        if self.equalities:
+            gradient += self._of_equalities()[self.columns]
         self.c, x = self.quadratic.G.times(self.x) - gradient, self.x.copy()
         self.quadratic.minimise(self.c, x, self.lam, ROUGH_MODEL)
         return x, self.intercept - in_intercept / self.total - float(self.means @ (x - self.x))
@@ -122,4 +124,5 @@ class NewtonSearch(Search):
         return length / (problem.spread + float(np.abs(eta).max()))
 
     def _objective(self, eta: Array, x: Array) -> float:
-        return float(self.problem.loss.value(eta)) + self.lam * maps.value(self.quadratic.P, x)
+        of_equalities = self.equalities.value(self.columns, x) if self.equalities else 0.0
+        return float(self.problem.loss.value(eta)) + self.lam * maps.value(self.quadratic.P, x) + of_equalities

@@ -8,51 +8,47 @@ import numpy as np
 
 from convexreg.inputs import Array
 from convexreg.problem.problem import Problem
+from convexreg.rounding import ROUNDING
+from convexreg.routes.proximal.equalities import equalities_of
+from convexreg.routes.proximal.norms import groups, sorted_l1, variation
+from convexreg.routes.proximal.norms.base import NoNorm
 from convexreg.terms.constraints import LinearConstraint
 from convexreg.terms.groups import Groups
+from convexreg.terms.kinked import Kinked
 from convexreg.terms.sorted_l1 import SortedL1
 
-NO_NORM, GROUPS, SORTED = range(3)
-
-
-class Stuck(Exception):
-    """The steps did not converge within their budget."""
+NORMS: dict[type, Any] = {Groups: groups, SortedL1: sorted_l1, Kinked: variation}
+MOST_EQUALITIES = 30  # each costs a solve on the face, in every round
 
 
 class Penalty(NamedTuple):
-    """sum_j max(low_j x_j, high_j x_j) + l2_j x_j^2, plus a norm, for lower <= x <= upper.
-
-    The norm is  sum_g weights_g |x_g|_2  over the `group` labels, or  sum_j weights_j |x|_(j).
-    """
+    """sum_j max(low_j x_j, high_j x_j) + l2_j x_j^2, plus a norm from `norms/`, for lower <= x <= upper."""
 
     low: Array
     high: Array
     l2: Array
     lower: Array
     upper: Array
-    norm: int
-    group: Array
-    weights: Array
-    order: Array  # for the sorted norm: the last order found, from which the next sort starts
+    has_kink: Array  # at x_j = 0
+    norm: Any
 
     def take(self, columns: Array) -> Penalty:
-        """With the other columns held at zero. Groups must be taken whole."""
-        pieces = self.low[columns], self.high[columns], self.l2[columns], self.lower[columns], self.upper[columns]
-        if self.norm != GROUPS:
-            return Penalty(
-                *pieces, self.norm, self.group, self.weights[: len(columns)], np.arange(len(self.order[: len(columns)]))
-            )
-        labels, group = np.unique(self.group[columns], return_inverse=True)
-        return Penalty(*pieces, GROUPS, group, self.weights[labels], self.order)
+        """With the other columns held at zero."""
+        return Penalty._make([*(part[columns] for part in self[:-1]), self.norm.take(columns)])
+
+    @property
+    def has_groups(self) -> bool:
+        return isinstance(self.norm, groups.GroupNorm)
 
     def by_group(self, sizes: Array) -> Array:
         """For each column, the sum of `sizes` over its group."""
-        return np.bincount(self.group, sizes)[self.group] if self.norm == GROUPS else sizes
+        return np.bincount(self.norm.group, sizes)[self.norm.group] if self.has_groups else sizes
 
 
 class Restated(NamedTuple):
     penalty: Penalty
     units: Array
+    is_sparse: bool = True  # whether it can do without most columns, so that a working set pays
 
 
 def restated(problem: Problem) -> Restated | None:
@@ -62,25 +58,25 @@ def restated(problem: Problem) -> Restated | None:
         return None
     if P.ignores_small_entries and problem.data.p > problem.data.n:  # such a fit all but interpolates
         return None
-    none = np.zeros(0, np.int64), np.zeros(0)
     if not P.others:
-        return _in_units(problem, problem.data.lengths, bounds, NO_NORM, *none)
-    (term,), (low, high, _) = P.others, P.separable
-    h, argument = term.function, term.argument  # type: ignore[attr-defined]
-    if problem.rules or (low != -high).any() or not argument.is_selection or np.any(argument.b):
+        separable = _in_units(problem, problem.data.lengths, NoNorm(), bounds)
+        return Restated(separable, problem.data.lengths, is_sparse=bool(separable.has_kink.any()))
+    term, (low, high, _) = P.composites[-1], P.separable
+    if np.isfinite(bounds).any() or (low != -high).any() or np.any(term.argument.b):
         return None
-    A = argument.matrix(problem.data.p)
-    if isinstance(h, Groups):
-        return _grouped(problem, h, A, bounds)
-    if isinstance(h, SortedL1) and A.shape[0] == problem.data.p:
-        return _sorted(problem, h, A, bounds)
-    return None
+    found = NORMS[type(term.function)].read(problem, term) if type(term.function) in NORMS else None
+    return found and _with_norm(problem, *found)
 
 
 def _bounds(problem: Problem) -> Array | None:
-    """(lower, upper), if each constraint bounds single coefficients."""
+    """(lower, upper), if each constraint bounds single coefficients or is one of a few linear equalities."""
     lower, upper = bounds = np.full((2, problem.data.p), np.inf) * [[-1], [1]]
+    equalities = equalities_of(problem)
+    if sum(len(rule.argument.b) for rule in equalities) > MOST_EQUALITIES:
+        return None
     for rule in problem.rules:
+        if rule in equalities:
+            continue
         if not isinstance(rule, LinearConstraint) or rule.needs_witness:
             return None
         A = rule.argument.A
@@ -90,28 +86,17 @@ def _bounds(problem: Problem) -> Array | None:
     return bounds if (lower <= upper).all() else None
 
 
-def _grouped(problem: Problem, h: Groups, A: Any, bounds: Array) -> Restated:
-    """A group's columns share one factor, which makes their mean length 1. Any other is a group of no weight."""
-    p, count = problem.data.p, len(h.sizes)
-    group, units = np.full(p, -1), np.ones(p)
-    group[A.indices], units[A.indices] = h.each(np.arange(count)), np.abs(A.data)
-    alone = group < 0
-    group[alone] = count + np.arange(np.count_nonzero(alone))
-    factors = np.bincount(group, problem.data.lengths / units) / np.bincount(group)
-    weights = np.append(h.weights, np.zeros(len(factors) - count)) / factors
-    return _in_units(problem, units * factors[group], bounds, GROUPS, group, weights)
+def _with_norm(problem: Problem, norm: Any, units: Array) -> Restated | None:
+    P = _in_units(problem, units, norm)
+    if not P.has_groups and np.ptp(P.high) > ROUNDING * P.high[0]:  # unequal thresholds would change the order
+        return None
+    if isinstance(norm, sorted_l1.SortedNorm):
+        P = P._replace(has_kink=np.ones(len(units), bool))
+    return Restated(P, units, is_sparse=not isinstance(norm, variation.Variation))
 
 
-def _sorted(problem: Problem, h: SortedL1, A: Any, bounds: Array) -> Restated | None:
-    units = np.ones(problem.data.p)
-    units[A.indices] = np.abs(A.data)
-    found = _in_units(problem, units, bounds, SORTED, np.zeros(0, np.int64), h.weights)
-    return found if np.ptp(found.penalty.high) == 0 else None  # unequal thresholds would change the order
-
-
-def _in_units(problem: Problem, units: Array, bounds: Array, norm: int, group: Array, weights: Array) -> Restated:
+def _in_units(problem: Problem, units: Array, norm: Any, bounds: Any = ((-np.inf,), (np.inf,))) -> Penalty:
     assert problem.penalty is not None
     low, high, l2 = problem.penalty.separable
     lower, upper = bounds * units
-    pieces = low / units, high / units, l2 / units**2, lower, upper
-    return Restated(Penalty(*pieces, norm, group, np.array(weights), np.arange(len(units) * (norm == SORTED))), units)
+    return Penalty(low / units, high / units, l2 / units**2, lower, upper, low < high, norm)

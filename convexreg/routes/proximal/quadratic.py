@@ -8,10 +8,11 @@ import numpy as np
 from scipy.linalg.lapack import dpotrf, dpotrs
 
 from convexreg.inputs import EPS, Array
+from convexreg.problem.solution import Stuck
 from convexreg.rounding import TINY, noise
 from convexreg.routes.proximal import kernel, maps
-from convexreg.routes.proximal.hessian import NO_MATRIX, Hessian
-from convexreg.routes.proximal.penalty import GROUPS, Penalty, Stuck
+from convexreg.routes.proximal.hessian import NO_MATRIX, Hessian, along_face
+from convexreg.routes.proximal.penalty import Penalty
 
 FIRST_STEPS, MOST_STEPS = 8, 2000  # proximal steps between two Newton steps; each failure adds half as many again
 STEPS_A_PIVOT = 40  # proximal steps that take about as long as one Newton step
@@ -31,7 +32,7 @@ class Quadratic:
         self.L = L if L > TINY else float(G.lengths.max(initial=0)) ** 2 + TINY
         self.label, self.sign = np.zeros(size, np.int64), np.zeros(size)
         self.factor, self.factored_face = NO_MATRIX, b""
-        self.is_curved = P.norm == GROUPS or bool(P.l2.any())  # so that the Hessian moves with lam or x
+        self.is_curved = P.has_groups or bool(P.l2.any())  # so that the Hessian moves with lam or x
         self.work = G.work
 
     def predict(self, c: Array, x: Array, lam: float) -> None:
@@ -63,10 +64,23 @@ class Quadratic:
         raise Stuck
 
     def slope(self, x: Array, lam: float) -> float:
-        """dP / dlam along the face: -p'H^-1 p, for P's gradient p."""
+        """dP / dlam along the face: -p'H^-1 p for P's gradient p, less what any equalities take back."""
         gradient = self._gradient(0 * x, x, 0 * x, 1.0)
-        solution = self._solve(x, lam, gradient, self.is_curved, FINE_SOLVE)
-        return 0.0 if solution is None else -float(gradient @ solution)
+        M = self._inverse_form(x, lam, [gradient, *self._equalities(len(gradient))])
+        taken_back = M[0, 1:] @ np.linalg.lstsq(M[1:, 1:], M[0, 1:])[0] if len(M) > 1 else 0.0
+        return float(taken_back - M[0, 0])
+
+    def response(self, x: Array, lam: float) -> Array:
+        """A H^-1 A': how A x falls as the equalities' multipliers rise."""
+        return self._inverse_form(x, lam, self._equalities(len(self._gradient(x, x, x, 0.0))))
+
+    def _equalities(self, dimension: int) -> list[Array]:
+        return [along_face(row, self.label, self.sign, dimension) for row in self.G.A]
+
+    def _inverse_form(self, x: Array, lam: float, vectors: list[Array]) -> Array:
+        """V H^-1 V' on the face; zero where nothing holds x on it."""
+        solved = [self._solve(x, lam, v, self.is_curved and k == 0, FINE_SOLVE) for k, v in enumerate(vectors)]
+        return np.array([[0.0 if w is None else v @ w for v in vectors] for w in solved])
 
     def drift(self, terms: Array, x: Array, lam: float) -> Array | None:
         """How far rounding may have moved x, where c has these `terms`; None if nothing holds it on its face."""
@@ -91,7 +105,9 @@ class Quadratic:
 
     def _solve(self, x: Array, lam: float, right: Array, is_stale: bool, accuracy: float) -> Array | None:
         """(the Hessian on the face)^-1 right"""
-        if not len(right) or (not self.is_curved and len(right) > len(self.G.weights) > 0):  # more unknowns than rows
+        if not len(right) or (
+            not self.is_curved and len(right) - len(self.G.A) > len(self.G.weights) > 0
+        ):  # more unknowns than rows
             return None
         if not self.G.gram.size and len(right) ** 2 > self.G.dense.size:  # a factor would take more room than X
             most = min(3 * len(right) + 20, 1 + int(MOST_WORK / self.work))

@@ -8,11 +8,10 @@ from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING
 
 from convexreg.problem.problem import Problem
-from convexreg.problem.solution import ACCURATE, Solution, Strength, Witness
+from convexreg.problem.solution import ACCURATE, Solution, Strength, Stuck
 from convexreg.routes import ball
 from convexreg.routes.active_set.route import is_better_iterated
 from convexreg.routes.conic import loss_blocks
-from convexreg.routes.proximal.penalty import Stuck, restated
 
 if TYPE_CHECKING:
     from convexreg.routes.proximal.search import Search
@@ -23,9 +22,12 @@ NAME = "proximal"
 def accepts(problem: Problem) -> bool:
     if problem.as_ridge is not None and not is_better_iterated(problem):
         return False
+    if problem.penalty is None or not (problem.squared or problem.loss.acts_entry_by_entry):
+        return False
     if "restated" not in problem.cache:
-        is_smooth = problem.squared or problem.loss.acts_entry_by_entry
-        problem.cache["restated"] = restated(problem) if is_smooth else None
+        from convexreg.routes.proximal.penalty import restated  # loads numba
+
+        problem.cache["restated"] = restated(problem)
     return problem.cache["restated"] is not None
 
 
@@ -52,7 +54,7 @@ def trace(problem: Problem, lams: Iterable[float], count: int) -> Iterator[Solut
 
 
 def search_for(problem: Problem, points: int, start: Solution | None) -> Search:
-    from convexreg.routes.proximal.newton_search import NewtonSearch  # loads numba
+    from convexreg.routes.proximal.newton_search import NewtonSearch
     from convexreg.routes.proximal.search import LeastSquares, Search
 
     if start is not None and isinstance(start.state, Search) and start.state.problem is problem:
@@ -65,7 +67,9 @@ def search_for(problem: Problem, points: int, start: Solution | None) -> Search:
 def _solution(search: Search, lam: float) -> Solution:
     coef = search.coef
     error = search.error(coef)
-    return Solution(coef, search.level, lam, Witness(), NAME, error, is_in_doubt(search.problem, error), state=search)
+    return Solution(
+        coef, search.level, lam, search.witness, NAME, error, is_in_doubt(search.problem, error), state=search
+    )
 
 
 def is_in_doubt(problem: Problem, error: float | None) -> bool:

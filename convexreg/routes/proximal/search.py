@@ -2,13 +2,19 @@
 
 from __future__ import annotations
 
+from copy import deepcopy
+from typing import Any
+
 import numpy as np
 
 from convexreg.inputs import Array, require_memory
 from convexreg.problem.problem import Problem
+from convexreg.problem.solution import Stuck, Witness
+from convexreg.routes.conic import loss_blocks
 from convexreg.routes.proximal import maps
+from convexreg.routes.proximal.equalities import MET, Equalities, equalities_of
 from convexreg.routes.proximal.hessian import NO_INDEX, NO_MATRIX, NO_VECTOR, DenseColumns, Hessian, SparseColumns
-from convexreg.routes.proximal.penalty import NO_NORM, Restated
+from convexreg.routes.proximal.penalty import Penalty, Restated
 from convexreg.routes.proximal.quadratic import Quadratic
 
 FEW = 48  # with no more columns than this, take them all; and take no fewer at a time
@@ -16,6 +22,7 @@ NEAR = 0.5  # a fit at a lam within this factor foretells the columns of the nex
 ANTICIPATION = 0.88  # a column that would enter at this share of lam is taken in too
 INFINITESIMAL = 2.0**-70  # a step so short that it moves no coefficient but the zeros
 ROUGH = 1e-2  # of its first violation: how far a problem is solved while its columns may yet change
+ASCENTS = 60  # steps on the multipliers of equalities; five are usual
 IDLE = 0.2  # columns that are neither used nor wanted are dropped once they are this share of the set
 
 
@@ -26,9 +33,9 @@ class Search:
     level = 0.0
 
     def __init__(self, problem: Problem, restated: Restated) -> None:
-        self.problem, (self.P, self.units), design = problem, restated, problem.data.design
-        # The sort's order is written to, and threads may share the problem.
-        self.P = self.P._replace(order=self.P.order.copy())
+        self.problem, (self.P, self.units, self.is_sparse), design = problem, restated, problem.data.design
+        self.P = self.P._replace(norm=deepcopy(self.P.norm))  # a sort writes to it, and threads may share the problem
+        self.equalities = Equalities(problem, self.units, self._curvature) if equalities_of(problem) else None
         self.unbounded = self.P._replace(lower=self.P.lower / INFINITESIMAL, upper=self.P.upper / INFINITESIMAL)
         self.columns, self.x, self.lam = NO_INDEX, NO_VECTOR, 0.0
         self.B = (SparseColumns if design.sparse else DenseColumns)(design.shape[0])
@@ -42,6 +49,17 @@ class Search:
     @property
     def penalty(self) -> float:
         return self.problem.penalty_at(self.coef)
+
+    @property
+    def witness(self) -> Witness:
+        """The dual variables that the checker cannot find for itself."""
+        assert self.problem.penalty is not None
+        of_penalty: tuple[Array | None, ...] = ()
+        if not self.problem.penalty.needs_no_witness:
+            gradient = self.quadratic.G.times(self.x) - self.c + 2 * self.lam * self.P.l2 * self.x
+            of_norm = self.P.norm.dual(self.x, gradient, self.lam)
+            of_penalty = (*[None] * len(self.problem.penalty.separable.terms), of_norm)
+        return Witness((), of_penalty, self.equalities.multipliers() if self.equalities else ())
 
     def slope(self) -> float:
         """dP / dlam"""
@@ -62,7 +80,25 @@ class Search:
     def minimise(self, lam: float) -> None:
         if is_near := NEAR * lam < self.lam < lam / NEAR:
             self._predict(lam)
-        self.lam, share = lam, 0.0 if is_near else ROUGH
+        self._minimise_lagrangian(lam, 0.0 if is_near else ROUGH)
+        if self.equalities:
+            self._meet(self.equalities)
+
+    def _meet(self, equalities: Equalities) -> None:
+        equalities.restart()
+        for _ in range(ASCENTS):
+            if equalities.hold(self.columns, self.x):
+                self.x[np.abs(self.x) <= MET * np.abs(self.x).max(initial=0)] = (
+                    0  # a multiplier at the end of its range
+                )
+                return
+            response = self.quadratic.response(self.x, self.lam) if self.x.any() else np.diag(0 * equalities.b)
+            equalities.ascend(equalities.miss(self.columns, self.x), response)
+            self._minimise_lagrangian(self.lam, 0.0)
+        raise Stuck
+
+    def _minimise_lagrangian(self, lam: float, share: float) -> None:
+        self.lam = lam
         if len(self.columns) == 0 and (first := self._first_columns()).size:
             self._change(None, first)
         if len(self.columns) == len(self.units):
@@ -71,7 +107,7 @@ class Search:
         while True:
             if len(self.columns):
                 self._minimise_on_columns(share)
-            self.gradient = self._gradient()
+            self.gradient = self._gradient() + self._of_equalities()
             outside = self._stepped(lam)
             outside[self.columns] = 0
             if outside.any():
@@ -82,8 +118,7 @@ class Search:
                 return None
 
     def _first_columns(self) -> Array:
-        has_no_kink = self.P.norm == NO_NORM and (self.P.low == self.P.high).all()
-        if len(self.units) <= FEW or has_no_kink:
+        if len(self.units) <= FEW or not self.is_sparse:
             return np.arange(len(self.units))
         return np.flatnonzero((self.P.lower > 0) | (self.P.upper < 0))
 
@@ -114,8 +149,16 @@ class Search:
         self.x = np.append(self.x, np.clip(0.0, self.P.lower[new], self.P.upper[new]))
         if not self.problem.data.design.sparse:
             require_memory(48 * len(self.columns) * self.problem.data.n, "The working set")
-        hessian = self._hessian_after(kept, new)
-        self.quadratic = Quadratic(hessian, self.P.take(self.columns), self.quadratic.L)
+        self._model(self._hessian_after(kept, new), self.P.take(self.columns))
+
+    def _model(self, hessian: Hessian, P: Penalty) -> None:
+        if self.equalities:
+            hessian = hessian.with_equalities(self.equalities.A[:, self.columns])
+        self.quadratic = Quadratic(hessian, P, self.quadratic.L)
+
+    def _of_equalities(self) -> Any:
+        """Their part of the gradient."""
+        return self.equalities.gradient(self.columns, self.x) if self.equalities else 0.0
 
     def _in_beta(self, x: Array) -> Array:
         beta = np.zeros(len(self.units))
@@ -132,6 +175,12 @@ class Search:
     def _force(self) -> float:
         """The length of the vector whose products with the columns make the gradient."""
         return 2 * self.problem.data.length
+
+    @property
+    def _curvature(self) -> float:
+        """About the loss's second derivative along a column of unit length."""
+        size, force = loss_blocks.units(self.problem)
+        return float(force[-1] / size[-1] / self.problem.data.total)
 
     def _predict(self, lam: float) -> None:
         """Move x toward the fit at a nearby `lam`."""
@@ -170,11 +219,14 @@ class LeastSquares(Search):
         return 2 * design.correlate(residual) / self.units
 
     def _hessian_after(self, kept: Array | None, new: Array) -> Hessian:
-        data, self.c = self.problem.data, -self.first_gradient[self.columns]
+        data = self.problem.data
         if self.whole:
             return Hessian.of_gram(np.ascontiguousarray(data.gram * (2 / self.units) / self.units[:, None]))
         self.B.change(kept, data.design.take(new).base, 1 / self.units[new], None)
         return self.B.enlarged(self.quadratic.G, kept, self.weights, self._shift, 2 * data.total)
 
     def _minimise_on_columns(self, share: float) -> None:
+        self.c = -self.first_gradient[self.columns]
+        if self.equalities:
+            self.c += (self.equalities.b - self.equalities.mu) @ self.quadratic.G.A
         self.quadratic.minimise(self.c, self.x, self.lam, share)
