@@ -22,6 +22,7 @@ from convexreg.model.catalogue import (
     group_lasso,
     group_sqrt_lasso,
     lasso,
+    multitask_lasso,
     nonneg_lasso,
     ols,
     ridge,
@@ -34,6 +35,7 @@ from convexreg.model.fit import Fit
 from convexreg.model.model import Model
 from convexreg.model.path import Path
 from convexreg.nonconvex import mcp, scad
+from convexreg.plain.refine import refine
 from convexreg.verify.audit.audit import audit
 from convexreg.verify.audit.causes import Cause
 from convexreg.verify.audit.conformance import check_solver
@@ -75,9 +77,11 @@ __all__ = [
     "lasso",
     "losses",
     "mcp",
+    "multitask_lasso",
     "nonneg_lasso",
     "ols",
     "penalties",
+    "refine",
     "ridge",
     "scad",
     "select",

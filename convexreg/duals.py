@@ -11,87 +11,57 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+import cvxpy as cp
 import numpy as np
 
 from convexreg import inputs
-from convexreg.certify.certificate import Bound, Certificate, Verdict
+from convexreg.certify.certificate import Bound, Certificate, Verdict, slackness_table
 from convexreg.errors import CertificationError, InputError
 from convexreg.inputs import Array
+from convexreg.model.candidate import candidate, require_model
 from convexreg.model.fit import Fit
+from convexreg.model.joint import JointFit
 from convexreg.model.model import Model
+from convexreg.plain import held
+from convexreg.problem import several
 from convexreg.problem.problem import Problem
 from convexreg.problem.solution import Solution, Strength
 from convexreg.report import Report, Table, number
-from convexreg.rounding import ROUNDING
 from convexreg.routes import ends, given
-from convexreg.routes.intercept import best_level
 from convexreg.routes.judge import Answer, judge
 
 __all__ = ["gamma", "kkt", "lambda_interval", "lambda_max", "lambda_to_t", "multipliers", "t_to_lambda"]
 
 CANCELLING = 1e5  # terms of the fit this many times y round to about 1e-9 of it
-LEVEL_ROUNDING = 1e-14  # of the level: the checker excuses this much by itself
 ORTHOGONAL = 1e-12  # of c: what forming X'WX may lose, for columns that a QR factorisation gave
-LARGEST_INTERCEPT = 1e300  # leaves room to add to it
 MOST_IN_ORDER = 40  # past this many columns, a table shows the non-zero coefficients first
-INTERCEPT = "(Intercept)"  # R's label
 
 
-def aligned(model: Model, coef: Any, intercept: Any) -> tuple[Any, Any]:
-    """(coef, intercept), with labelled coefficients put in the order of the model's columns."""
-    if not isinstance(model, Model):
-        raise InputError(f"The first argument must be a Model, not {type(model).__name__}.")
-    p = len(model.names)
-    if hasattr(coef, "iloc") and coef.ndim == 2 and len(coef) == 1:  # one row of a frame
-        coef = coef.iloc[0]
-    if hasattr(coef, "keys") and INTERCEPT in list(coef.keys()) and INTERCEPT not in model.names:
-        if intercept is not None and intercept != coef[INTERCEPT]:
-            raise InputError(f'coef holds an "{INTERCEPT}" that differs from intercept=. Give one of them.')
-        intercept = coef[INTERCEPT]
-        coef = {name: value for name, value in coef.items() if name != INTERCEPT}
-    if np.shape(coef) == (1, p):  # as scikit-learn's classifiers hold it
-        coef = coef[0]
-    coef = inputs.by_name(coef, model.problem.data.labels, "coef")
-    if np.size(coef) == p + 1:
-        raise InputError("coef has one entry more than X has columns. Pass the intercept as intercept=.")
-    return coef, intercept
-
-
-def finite_intercept(intercept: Any) -> float:
-    return inputs.scalar(intercept, "intercept", -LARGEST_INTERCEPT, LARGEST_INTERCEPT)
-
-
-def candidate(model: Model, coef: Any, intercept: Any) -> Solution:
-    """Somebody's coefficients, with the best intercept for them unless one is given."""
-    coef, intercept = aligned(model, coef, intercept)
-    problem = model.problem
-    coef = inputs.vector(coef, "coef", problem.data.p)
-    if intercept is None:
-        return Solution(coef, best_level(problem, coef))
-    intercept = finite_intercept(intercept)
-    if not model.intercept and intercept != 0:
-        raise InputError(f"The model has no intercept, but intercept={intercept:g} was given.")
-    return Solution(coef, _level_of(problem, coef, intercept))
-
-
-def _level_of(problem: Problem, coef: Array, intercept: float) -> float:
-    """The centred intercept. Beside large means the caller's cannot hold its last digits, so the best are taken."""
-    level = intercept - problem.intercept_of(coef, 0.0)
-    rounding = ROUNDING * (abs(intercept) + np.abs(coef) @ np.abs(problem.data.x_mean.value))
-    if rounding <= LEVEL_ROUNDING * abs(level):
-        return level
-    best = best_level(problem, coef)
-    return best if abs(level - best) <= rounding else level
-
-
-def kkt(model: Model, coef: Any, *, intercept: Any = None, lam: Any = None, t: Any = None) -> Certificate:
+def kkt(
+    model: Model | cp.Problem,
+    coef: Any = None,
+    *,
+    intercept: Any = None,
+    lam: Any = None,
+    t: Any = None,
+    tol: float | None = None,
+) -> Certificate:
     """0 in gradient + lam dP(coef) + constraint normals, with feasibility, slackness and the gap.
 
     Judges any coefficients, against the whole subdifferential. In the ball form it finds the
-    multiplier that suits them best. Without `intercept`, the best one for `coef` is taken.
+    multiplier that suits them best. Without `intercept`, the best one for `coef` is taken, and so
+    are the best further variables.
+
+    Given a cvxpy problem alone, it judges the values and the duals that the problem holds: to rounding, or to `tol`.
     """
-    point = candidate(model, coef, intercept)
-    problem, strength = model.problem, model.strength(lam, t)
+    if isinstance(model, cp.Problem):
+        if not coef is intercept is lam is t is None:
+            raise InputError("A cvxpy problem holds its own values, so kkt takes only tol= beside it.")
+        return held.judged(model, tol)
+    model, strength = require_model(model).single(lam, t)
+    if coef is None or tol is not None:
+        raise InputError("For a Model, kkt needs coef and judges it to rounding. audit takes a tol=.")
+    problem, point = model.problem, candidate(model, strength, coef, intercept)
     answer = given.judged(problem, strength, point)
     undecided = answer.certificate.verdict is Verdict.inconclusive
     if undecided or (answer.ok and leans_on_rounding(problem, point.coef)):
@@ -113,7 +83,7 @@ def _beside_the_optimum(model: Model, strength: Strength, answer: Answer) -> Ans
         best = model.at(strength)
     except (CertificationError, InputError):
         return answer
-    point, rival = answer.solution, (best.coef, best.level)
+    point, rival = answer.solution, (best.point, best.level)
     own_witness = point.witness._replace(rival=rival)
     own = judge(model.problem, strength, point._replace(witness=own_witness))
     if own.certificate.verdict is not Verdict.inconclusive:
@@ -128,57 +98,65 @@ class Multipliers(Report):
     """gradient + lam subgradient + constraint forces = 0, and each multiplier beside its slack."""
 
     fit: Fit
-    lam: float
-    ball: Bound
+    lam: Any  # with several penalties a dict, and so is `ball`
+    ball: Any
     constraints: tuple[Bound, ...]
     gradient: Array
-    subgradient: Array  # of P, in the caller's units; NaN where lam is 0 or infinite
+    subgradient: (
+        Array  # of P, in the caller's units; NaN where lam is 0 or infinite. Of several: sum lam P over the given lams
+    )
 
     def _parts(self) -> Iterator[str | Table]:
-        yield f"Stationarity at lam = {number(self.lam)}: each line sums to zero."
+        lam = self.lam if isinstance(self.lam, dict) else {"": self.lam}
+        at = ", ".join(f"{name} {number(value)}".strip() for name, value in lam.items())
+        yield f"Stationarity at lam = {at}: each line sums to zero."
         if self.fit.model.standardize:
             yield "Gradients are shown for the standardised columns, which the penalty sees."
         yield self._stationarity()
         yield "Complementary slackness: each product is zero."
-        yield self._slackness()
+        yield slackness_table(
+            [*(self.ball.values() if isinstance(self.ball, dict) else [self.ball]), *self.constraints]
+        )
 
     def _stationarity(self) -> Table:
-        fit, balance = self.fit, self.fit.certificate.balance
+        fit, balance = self.fit.single, self.fit.certificate.balance
         scale = fit.model.problem.scale
-        gradient, penalty, constraints = self.gradient / scale, balance.penalty / scale, balance.constraints / scale
+        gradient, penalty, constraints = (part / scale for part in balance[:3])
         columns = {
-            "column": fit.model.names,
-            "coef": fit.coef,
+            "column": fit.model.problem.data.names,
+            "coef": fit.point,
             "gradient": gradient,
-            "subgradient": self.subgradient / scale,
+            "subgradient": _subgradient(fit) / scale,
             "lam x subgradient": penalty,
         }
-        if self.constraints:
+        if fit.certificate.constraints:
             columns["constraints"] = constraints
         columns["sum"] = [f"{total + 0.0:.1e}" for total in gradient + penalty + constraints]
 
-        order = np.arange(len(fit.coef))
+        order = np.arange(len(fit.point))
         if len(order) > MOST_IN_ORDER:
-            order = np.argsort(fit.coef == 0, kind="stable")
+            order = np.argsort(fit.point == 0, kind="stable")
         return Table(list(columns), [[column[j] for column in columns.values()] for j in order])
-
-    def _slackness(self) -> Table:
-        rows = []
-        for bound in (self.ball, *self.constraints):
-            columns = [np.asarray(values) for values in (bound.multiplier, bound.slack, bound.product)]
-            for index in np.ndindex(np.shape(bound.slack)):
-                name = f"{bound.name} {list(index)}" if index else bound.name
-                rows.append((name, *(float(column[index]) for column in columns)))
-        return Table(("constraint", "multiplier", "slack", "product"), rows)
 
 
 def multipliers(fit: Fit) -> Multipliers:
     """lam (t - P) = 0 and mu (rhs - lhs) = 0: the multipliers of a fit, with its subgradient."""
-    balance, lam = fit.certificate.balance, fit.lam
-    slack = fit.strength.value - fit.t if fit.strength.ball else 0.0
-    subgradient = balance.penalty / lam if 0 < lam < math.inf else np.full(len(fit.coef), np.nan)
-    ball = Bound("P(beta) <= t", lam, slack)
-    return Multipliers(fit, lam, ball, fit.certificate.constraints, balance.gradient, subgradient)
+    constraints, as_coef = fit.certificate.constraints, fit.single.model.problem.layout.coef
+    if isinstance(fit, JointFit):
+        ball: Any = {name: _ball(f"{name} <= t", at, fit.lam[name], fit.t[name]) for name, at in fit.strength.items()}
+        constraints = constraints[: len(constraints) - len(several.balls(fit.strength))]
+    else:
+        ball = _ball("P(beta) <= t", fit.strength, fit.lam, fit.t)
+    gradient, subgradient = as_coef(fit.certificate.balance.gradient), as_coef(_subgradient(fit.single))
+    return Multipliers(fit, fit.lam, ball, constraints, gradient, subgradient)
+
+
+def _ball(name: str, strength: Strength, lam: float, t: float) -> Bound:
+    return Bound(name, lam, strength.value - t if strength.ball else 0.0)
+
+
+def _subgradient(fit: Fit) -> Array:
+    return fit.certificate.balance.penalty / (fit.lam if 0 < fit.lam < math.inf else np.nan)
 
 
 class Gamma(float):
@@ -200,7 +178,7 @@ def gamma(fit: Fit) -> Gamma:
     For other designs the lasso's gamma = lam / 2 is the bound on the correlations |x_j'Wr|.
     """
     P = fit.model.problem.as_ridge
-    if P is None or P.l1.any() == P.l2.any():
+    if P is None or isinstance(fit, JointFit) or P.l1.any() == P.l2.any():
         raise InputError("gamma is defined for the lasso and for ridge, with squared loss.")
     c = orthogonal_scale(fit.model)
     if not P.l1.any():
@@ -238,13 +216,21 @@ def _mapped(values: Any, convert: Callable[[Array], Array]) -> Any:
     return result if result.ndim else float(result)
 
 
+def _has_lists(values: Any) -> bool:
+    return hasattr(values, "items") and any(np.ndim(value) for _, value in values.items())
+
+
 def t_to_lambda(model: Model, t: Any) -> Any:
-    """lam(t), the ball's smallest multiplier, for a number or an array."""
+    """lam(t), the ball's smallest multiplier, for a number or an array; with several penalties, for a dict of them."""
+    if model.problem.stated.several:
+        return model.path(ts=t).lams if _has_lists(t) else model.solve(t=t).lam
     return _mapped(t, lambda ts: model.path(ts=ts).lams)
 
 
 def lambda_to_t(model: Model, lam: Any) -> Any:
-    """t(lam) = P(penalised fit), for a number or an array."""
+    """t(lam) = P(penalised fit), for a number or an array; with several penalties, for a dict of them."""
+    if model.problem.stated.several:
+        return model.path(lam).ts if _has_lists(lam) else model.solve(lam=lam).t
     return _mapped(lam, lambda lams: model.path(lams).ts)
 
 
@@ -253,14 +239,22 @@ class Interval(NamedTuple):
     high: float
 
 
-def lambda_interval(model: Model, t: Any) -> Interval:
-    """{lam : the fit of radius t solves the penalty form}: every valid multiplier of the ball."""
+def lambda_interval(model: Model, t: Any) -> Any:
+    """{lam : the fit of radius t solves the penalty form}: every valid multiplier of the ball.
+
+    With several penalties, a dict of each ball's Interval while the others stay balls.
+    """
+    if model.problem.stated.several:
+        at = several.strengths(model.problem, None, t)
+        others = {name: {other: r for other, r in several.balls(at).items() if other != name} for name in at}
+        alone = {name: Model.of(several.alone(model.problem, name, others[name])) for name in at}
+        return {name: lambda_interval(alone[name], at[name].value) for name in at}
     fit = model.solve(t=t)
-    answer = Answer(Solution(fit.coef, fit.level, fit.lam), fit.certificate)
+    answer = Answer(Solution(fit.point, fit.level, fit.lam), fit.certificate)
     return Interval(fit.lam, ends.greatest_multiplier(model.problem, fit.strength, answer))
 
 
-def lambda_max(model: Model) -> float:
+def lambda_max(model: Model) -> Any:
     """The least lam at which P is as small as the constraints allow; inf where there is none.
 
     For the lasso it is max_j |2 x_j'W(y - mean y)|, and ridge has none.

@@ -14,9 +14,10 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from convexreg import duals, inputs
+from convexreg import inputs
 from convexreg.errors import InputError
 from convexreg.inputs import Array
+from convexreg.model.candidate import aligned, require_model
 from convexreg.model.model import Model
 from convexreg.report import Report, Table
 from convexreg.routes.active_set import route as reference
@@ -140,7 +141,7 @@ def solve(model: Model, *, lam: Any = None, t: Any = None) -> ExactFit:
         t=size,
         loss=loss,
         objective=loss if ball else loss + fraction(value) * size,
-        fitted=system.fitted(x),
+        fitted=system.fitted(x) + (0 if model.offset is None else np.array(list(map(Fraction, model.offset)))),
     )
 
 
@@ -151,7 +152,7 @@ def verify(model: Model, coef: Any, *, intercept: Any = None, lam: Any = None, t
     """
     from convexreg.routes.rational.system import fraction
 
-    coef, intercept = duals.aligned(model, coef, intercept)
+    coef, intercept = aligned(require_model(model), coef, intercept)
     ball, value = _strength(model, lam, t)
     system = system_of(model)
     inputs.vector(coef, "coef", system.p)

@@ -14,7 +14,9 @@ from scipy.special import stdtr
 from convexreg import inputs
 from convexreg.errors import InputError
 from convexreg.inputs import Array
+from convexreg.memory import require_memory
 from convexreg.model.fit import Fit
+from convexreg.model.joint import JointFit
 from convexreg.model.model import Model
 from convexreg.parallel import spread
 from convexreg.penalties import ZeroAt
@@ -54,7 +56,7 @@ def _without_excluded_columns(fit: Fit) -> tuple[Problem, Array]:
 
 def _formula(fit: Fit, method: str = "auto") -> Formula:
     """The formula that belongs to the fit. If `method` names another, that is an error."""
-    problem, columns = _without_excluded_columns(fit)
+    problem, columns = _without_excluded_columns(fit := fit.single)
     data, P = problem.data, problem.as_ridge
     used, H, parameters = as_ridge(problem, fit.coef[columns], fit.lam)
     assert P is not None
@@ -81,7 +83,7 @@ def _formula(fit: Fit, method: str = "auto") -> Formula:
     # intercept = mean y - (mean x)' coef, and mean y is uncorrelated with coef.
     H = np.vstack([-data.x_mean.value[used] @ H, H])
     size = len(fit.coef) + 1
-    inputs.require_memory(8 * size**2, "The covariance matrix")
+    require_memory(8 * size**2, "The covariance matrix")
     unscaled = np.full((size, size), np.nan)
     places = np.append(0, columns[used] + 1)
     unscaled[np.ix_(places, places)] = H @ H.T
@@ -100,6 +102,10 @@ def covariance(fit: Fit, sigma: float | None = None) -> Array:
     return sigma**2 * formula.unscaled
 
 
+def _with_intercept(fit: Fit) -> Array:
+    return np.concatenate([[fit.intercept], fit.coef])
+
+
 def _resampled(fit: Fit, choose: Callable[[Model], Any] | None, seed: Any, draws: range) -> list[Array]:
     model, estimates = fit.model, []
     used = np.arange(len(model.y)) if model.weights is None else np.flatnonzero(model.weights)
@@ -109,11 +115,14 @@ def _resampled(fit: Fit, choose: Callable[[Model], Any] | None, seed: Any, draws
         if choose:
             chosen = choose(sample)
             again = getattr(chosen, "fit", chosen)
+        elif isinstance(fit, JointFit):
+            binding = {name: t for name, t in fit.t.items() if fit.lam[name] > 0}
+            again = sample.solve(t=binding, lam=dict.fromkeys(fit.t.keys() - binding, 0))
         elif fit.lam > 0:
             again = sample.near(fit, Strength(True, fit.t))
         else:
             again = sample.solve(lam=0)
-        estimates.append(np.append(again.intercept, again.coef))
+        estimates.append(_with_intercept(again))
     return estimates
 
 
@@ -125,7 +134,7 @@ def bootstrap(
     choose: Callable[[Model], Any] | None = None,
     n_jobs: int | None = None,
 ) -> Array:
-    """(intercept, coef) refitted on `draws` resamples of the rows, one to a row.
+    """(intercept, coef) refitted on `draws` resamples of the rows, one to a row; for a matrix, draws x (1 + p) x q.
 
     t stays fixed, unless `choose(model)` picks the fit anew each time, as `select.gcv` would.
     With `seed=None`, each call draws other resamples.
@@ -138,7 +147,7 @@ def bootstrap(
         raise InputError(f"seed must be None or a whole number that is not negative; it is {seed!r}.") from None
     every = range(int(draws))
     batches = [every[first : first + DRAWS_PER_TASK] for first in every[::DRAWS_PER_TASK]]
-    return np.vstack(list(spread(partial(_resampled, fit, choose, entropy), batches, n_jobs, "bootstrap")))
+    return np.concatenate(list(spread(partial(_resampled, fit, choose, entropy), batches, n_jobs, "bootstrap")))
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -155,6 +164,9 @@ class Summary(Report):
 
     def _parts(self) -> Iterator[str | Table]:
         columns: dict[str, Any] = {"column": self.names, "estimate": self.estimate, "std. error": self.se}
+        if self.estimate.ndim > 1:
+            names = [f"{name}[{task}]" for name in self.names for task in range(self.estimate.shape[1])]
+            columns = {"column": names, "estimate": self.estimate.ravel(), "std. error": self.se.ravel()}
         digits = [DIGITS] * len(columns)
         if self.t is not None:
             columns |= {"t": self.t, "p": self.p}
@@ -171,7 +183,7 @@ def summary(fit: Fit, method: str = "auto", *, sigma: float | None = None, **res
     """
     shown = slice(0 if fit.model.intercept else 1, None)
     names = ("(intercept)", *fit.model.names)[shown]
-    estimate = np.append(fit.intercept, fit.coef)[shown]
+    estimate = _with_intercept(fit)[shown]
     if method == "bootstrap":
         if sigma is not None:
             raise InputError("The bootstrap makes no use of sigma.")
@@ -190,7 +202,7 @@ def summary(fit: Fit, method: str = "auto", *, sigma: float | None = None, **res
         sigma, df = inputs.scalar(sigma, "sigma"), math.inf
     se = sigma * np.sqrt(formula.unscaled.diagonal())[shown]
     note = f"Standard errors by {FORMULAS[formula.name]}. sigma = {sigma:.7g} on {df:.4g} degrees of freedom."
-    if formula.name != "ols" or fit.model.problem.constraints:  # after a search, p-values would flatter
+    if formula.name != "ols" or fit.single.model.problem.constraints:  # after a search, p-values would flatter
         return Summary(names, estimate, se, None, None, sigma, note)
     with np.errstate(divide="ignore", invalid="ignore"):
         t = estimate / se

@@ -11,15 +11,12 @@ import numpy as np
 import scipy.sparse as sp
 from numpy.typing import NDArray
 
-from convexreg.errors import InputError, TooLargeError
+from convexreg.errors import InputError
+from convexreg.memory import require_memory
 
 Array: TypeAlias = NDArray[Any]
 EPS = 2.0**-52
 SHUFFLES = ("diskshuffle", "shuffle-transfer", "hash-join")  # Dask's names for them, alone and on a cluster
-
-SMALL_BYTES = 2**24  # below this, reading the process's size would cost a noticeable share of the work
-LARGE_BYTES = 2**29  # any machine can spare this much, so only larger sizes are compared with the free memory
-RESERVED_BYTES = 2**27  # for BLAS, which aborts the process if it cannot map its buffers
 
 
 def frozen(array: Array) -> Array:
@@ -179,7 +176,10 @@ def require_finite(array: Any, label: str, names: tuple[str, ...] | None = None)
 
 def vector(value: Any, label: str, size: int | None = None, of: str = "columns") -> Array:
     """A finite, read-only vector; a single column counts as one."""
-    array = floats(value, label)
+    return _as_vector(floats(value, label), label, size, of)
+
+
+def _as_vector(array: Array, label: str, size: int | None, of: str) -> Array:
     if array.ndim == 2 and array.shape[1] == 1:
         array = array[:, 0]
     if array.ndim != 1:
@@ -188,6 +188,32 @@ def vector(value: Any, label: str, size: int | None = None, of: str = "columns")
         raise InputError(f"{label} has {len(array)} entries, but X has {size} {of}.")
     require_finite(array, label)
     return frozen(array)
+
+
+def by_row(value: Any, label: str, n: int) -> Array:
+    """A vector with an entry for each row, or a matrix of two or more columns."""
+    if np.ndim(array := floats(value, label)) != 2 or array.shape[1] < 2:
+        return _as_vector(array, label, n, "rows")
+    if len(array) != n:
+        raise InputError(f"{label} has {len(array)} rows, but X has {n}.")
+    require_finite(array, label, column_names(value))
+    return frozen(np.ascontiguousarray(array))
+
+
+def numbered(labels: Any, label: str) -> tuple[Array, Array]:
+    """The distinct labels in sorted order, and each one's number among them."""
+    require_unmasked(labels, label)
+    array = np.asarray(labels, dtype=None if hasattr(labels, "dtype") else object)
+    array = array[:, 0] if array.shape[1:] == (1,) else array
+    if array.ndim != 1:
+        raise InputError(f"{label} must hold one label a row, not have the shape {array.shape}.")
+    for row, entry in enumerate(array if array.dtype.kind not in "biuU" else ()):
+        if is_missing(entry):
+            raise InputError(f"{label} has no label for row {row} (counting from 0).")
+    try:
+        return np.unique(array, return_inverse=True)
+    except TypeError:
+        raise InputError(f"The labels in {label} must be all numbers or all text.") from None
 
 
 def is_labelled(value: Any) -> bool:
@@ -304,32 +330,3 @@ def one_of(**given: Any) -> tuple[str, Any]:
         got = " and ".join(name for name, _ in chosen) or "none"
         raise InputError(f"Give exactly one of {', '.join(f'{n}=' for n in given)} (got {got}).")
     return chosen[0]
-
-
-def require_memory(size: float, what: str) -> None:
-    """Refuse at once what would otherwise end in swapping, a MemoryError or a killed process."""
-    if size < SMALL_BYTES:
-        return
-    needs = f"{what} needs about {size / 1e9:,.2f} GB of memory"
-    if size > (left := _address_space_left()):
-        raise TooLargeError(f"{needs}; the limit on this process's address space (ulimit -v) leaves {left / 1e9:.2f}.")
-    if size < LARGE_BYTES:
-        return
-    import psutil
-
-    if size > (free := psutil.virtual_memory().available):
-        raise TooLargeError(f"{needs}; {free / 1e9:.2f} GB is free.")
-
-
-def _address_space_left() -> float:
-    """RLIMIT_AS less what the process already maps, in bytes; infinity where there is no such limit."""
-    try:
-        from resource import RLIM_INFINITY, RLIMIT_AS, getrlimit
-    except ImportError:  # as on Windows
-        return math.inf
-    limit, _ = getrlimit(RLIMIT_AS)
-    if limit == RLIM_INFINITY:
-        return math.inf
-    import psutil
-
-    return max(limit - psutil.Process().memory_info().vms - RESERVED_BYTES, 0)

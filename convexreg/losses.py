@@ -15,9 +15,10 @@ import numpy as np
 from convexreg import inputs
 from convexreg.errors import InputError
 from convexreg.inputs import Array
+from convexreg.trees.atoms import RunningLogSumExp
 
 Loss = Callable[[Any, Array], Any]
-__all__ = ["hinge", "huber", "logistic", "poisson", "quantile", "square_root", "squared"]
+__all__ = ["cox", "hinge", "huber", "logistic", "multinomial", "poisson", "quantile", "square_root", "squared"]
 
 
 def squared(eta: Any, y: Array) -> Any:
@@ -54,22 +55,55 @@ def _quantile(tau: float, eta: Any, y: Array) -> Any:
 
 def hinge(eta: Any, y: Array) -> Any:
     """max(0, 1 - y eta), with y in {-1, 1}; the labels {0, 1} mean the same."""
-    labels = (-1, 1) if y.min() < 0 else (0, 1)
-    _require(np.isin(y, labels), y, "hinge", "in {0, 1} or {-1, 1}")
-    signs = np.where(y > 0, 1.0, -1.0)
-    return cp.pos(1 - cp.multiply(signs, eta))
+    return cp.pos(1 - cp.multiply(_signs(y, "hinge"), eta))
 
 
 def logistic(eta: Any, y: Array) -> Any:
-    """log(1 + exp(eta)) - y eta, with y in {0, 1}."""
-    _require(np.isin(y, (0, 1)), y, "logistic", "in {0, 1}")
-    return cp.logistic(cp.multiply(1 - 2 * y, eta))
+    """log(1 + exp(-y eta)), with y in {-1, 1}; the labels {0, 1} mean the same."""
+    return cp.logistic(cp.multiply(-_signs(y, "logistic"), eta))
+
+
+def _signs(y: Array, loss: str) -> Array:
+    _require(np.isin(y, (-1, 1) if y.min() < 0 else (0, 1)), y, loss, "in {0, 1} or {-1, 1}")
+    return np.where(y > 0, 1.0, -1.0)
 
 
 def poisson(eta: Any, y: Array) -> Any:
     """exp(eta) - y eta, with y >= 0."""
     _require(y >= 0, y, "Poisson", ">= 0")
     return cp.exp(eta) - cp.multiply(y, eta)
+
+
+def multinomial(eta: Any, y: Array) -> Any:
+    """log(sum_k exp(eta_k)) - eta_y. y holds labels, and eta has a column for each, in sorted order."""
+    classes, numbers = inputs.numbered(y, "y")
+    return cp.log_sum_exp(eta, axis=1) - cp.sum(cp.multiply(np.eye(len(classes))[numbers], eta), axis=1)
+
+
+def cox(eta: Any, y: Array, weights: Array | None = None) -> Any:
+    """status_i (log(sum of w_j exp(eta_j) over time_j >= time_i) - eta_i): minus Breslow's partial log-likelihood.
+
+    y has the columns (time, status), with status 1 for an event and 0 for a censored time. There is no intercept.
+    """
+    time, status = np.asarray(y, dtype=float).T
+    _require(np.isin(status, (0, 1)), status, "Cox", "to have a status in {0, 1}")
+    latest_first = np.argsort(-time, kind="stable")
+    last_at_risk = np.searchsorted(-time[latest_first], -time, side="right") - 1
+    risks = RunningLogSumExp((eta if weights is None else eta + np.log(weights))[latest_first])
+    return cp.multiply(status, risks[last_at_risk] - eta)
+
+
+def shape_of_eta(loss: Loss, y: Array) -> tuple[int, ...]:
+    """That of y, but for the two losses whose y is no target."""
+    if loss is multinomial:
+        if y.ndim != 1 or (classes := len(np.unique(y))) < 2:
+            raise InputError("The multinomial loss needs y to hold one label a row, of two or more classes.")
+        return len(y), classes
+    if loss is cox and (y.shape[1:] != (2,) or not y[:, 1].any()):
+        raise InputError("The Cox loss needs y to have the two columns (time, status), with at least one event.")
+    if loss is square_root and y.ndim == 2:
+        raise InputError("The square-root loss takes one column of y.")
+    return y.shape[:1] if loss is cox else y.shape
 
 
 def _require(valid: Array, y: Array, loss: str, rule: str) -> None:

@@ -33,10 +33,12 @@ __all__ = [
     "l1",
     "l2_squared",
     "nonnegative",
+    "row_norms",
     "slope",
     "sparse_group",
     "weighted_l1",
     "weighted_l2_squared",
+    "weighted_row_norms",
 ]
 GROUPS_RULE = "groups must be one label a column, with none missing, or lists of column numbers."
 
@@ -76,11 +78,23 @@ def _weighted(atom: Callable[[Any], Any], weights: Any) -> Penalty:
 
 
 def _weighted_sum(atom: Callable[[Any], Any], weights: Array, beta: Any) -> Any:
-    return _sized(weights, beta, "penalty_weights") @ atom(beta)
+    total = inputs.vector(weights, "penalty_weights", beta.shape[0]) @ atom(beta)
+    return cp.sum(total) if total.ndim else total
 
 
-def _sized(array: Array, beta: Any, label: str) -> Array:
-    return inputs.vector(array, label, beta.size)
+@pure
+def row_norms(beta: Any) -> Any:
+    """sum_j |beta_j|_2, over the rows of a matrix of coefficients."""
+    return cp.sum(_norms_of_rows(beta))
+
+
+def weighted_row_norms(weights: Any = None) -> Penalty:
+    """sum_j v_j |beta_j|_2, over the rows of a matrix of coefficients."""
+    return row_norms if weights is None else _weighted(_norms_of_rows, weights)
+
+
+def _norms_of_rows(beta: Any) -> Any:
+    return cp.norm(beta, 2, axis=1) if beta.ndim == 2 else cp.abs(beta)
 
 
 def elastic_net(l1_ratio: float = 0.5, l1_weights: Any = None, l2_weights: Any = None) -> Penalty:
@@ -162,10 +176,11 @@ class Group:
     labels: Array | None
 
     def __call__(self, beta: Any) -> Any:
-        is_short = self.labels is not None and len(self.labels) != beta.size
-        if is_short or self.columns.min() < 0 or self.columns.max() >= beta.size:
-            raise InputError(f"groups does not match the {beta.size} columns of X.")
-        return Groups(self.weights, self.sizes).expression(beta, self.columns)
+        p, tasks = beta.shape[0], beta.size // beta.shape[0]
+        if (self.labels is not None and len(self.labels) != p) or self.columns.min() < 0 or self.columns.max() >= p:
+            raise InputError(f"groups does not match the {p} columns of X.")
+        entries = (tasks * self.columns[:, None] + np.arange(tasks)).ravel()  # a group takes whole rows of a matrix
+        return Groups(self.weights, tasks * self.sizes).expression(beta if tasks == 1 else cp.vec(beta, "C"), entries)
 
 
 def sparse_group(groups: Any, l1_ratio: float = 0.5, weights: Any = None) -> Penalty:
@@ -181,7 +196,7 @@ def difference(order: int = 1) -> Penalty:
 
 
 def _difference(order: int, beta: Any) -> Any:
-    if beta.size <= order:
+    if beta.shape[0] <= order:
         raise InputError(f"Differences of order {order} need more than {order} columns.")
     return cp.norm1(cp.diff(beta, order))
 
@@ -218,8 +233,8 @@ def _of_columns(columns: list[Array]) -> Penalty:
 
 
 def _generalized(D: Any, beta: Any) -> Any:
-    if D.shape[1] != beta.size:
-        raise InputError(f"D has {D.shape[1]} columns, but X has {beta.size}.")
+    if D.shape[1] != beta.shape[0]:
+        raise InputError(f"D has {D.shape[1]} columns, but X has {beta.shape[0]}.")
     return cp.norm1(D @ beta)
 
 
@@ -232,4 +247,4 @@ def slope(weights: Any) -> Penalty:
 
 
 def _slope(v: Array, beta: Any) -> Any:
-    return cp.dotsort(cp.abs(beta), _sized(v, beta, "The SLOPE weights"))
+    return cp.dotsort(cp.abs(beta), inputs.vector(v, "The SLOPE weights", beta.size))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from enum import StrEnum
 from typing import Any, NamedTuple
@@ -66,6 +66,16 @@ class Bound(NamedTuple):
     @property
     def product(self) -> Any:
         return np.where(self.slack == 0, 0.0, self.multiplier) * self.slack
+
+    def lines(self) -> list[tuple[Any, ...]]:
+        """(name, multiplier, slack, product), for each entry."""
+        columns = [np.asarray(values) for values in (self.multiplier, self.slack, self.product)]
+        names = {index: f"{self.name} {list(index)}" if index else self.name for index in np.ndindex(columns[1].shape)}
+        return [(name, *(float(column[index]) for column in columns)) for index, name in names.items()]
+
+
+def slackness_table(bounds: Iterable[Bound]) -> Table:
+    return Table(("constraint", "multiplier", "slack", "product"), [line for bound in bounds for line in bound.lines()])
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -143,6 +153,10 @@ class Certificate(Report):
             return "Stationarity fails at the intercept: moving it would lower the loss."
         if balance.violation[j] <= tolerance:
             return "Stationarity fails: the slopes that balance are not subgradients at this point."
+        return self._unbalanced(j)
+
+    def _unbalanced(self, j: int) -> str:
+        balance = self.balance
         balanced = -balance.penalty[j] - balance.constraints[j] + 0.0
         return (
             f"Stationarity fails at coefficient {self.labels[j] if self.labels else j}: it is "

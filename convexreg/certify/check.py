@@ -47,7 +47,7 @@ def check(problem: Problem, strength: Strength, solution: Solution, policy: Poli
     residuals = list(map(Residual, found.residuals, policy.tolerances))
 
     if all(residual.ok for residual in residuals) and not failure.is_beaten(claim, policy):
-        doubt = doubt_about(claim, found.tangents)
+        doubt = doubt_about(claim, found.tangents, policy)
         return _certificate(Verdict.inconclusive if doubt else Verdict.certified, claim, found, residuals, doubt)
 
     stationarity, primal_feasibility = residuals[:2]
@@ -63,13 +63,13 @@ def check(problem: Problem, strength: Strength, solution: Solution, policy: Poli
     return _certificate(Verdict.refuted if is_shown_wrong else Verdict.inconclusive, claim, found, residuals)
 
 
-def doubt_about(claim: Claim, tangents: Balance) -> str | None:
+def doubt_about(claim: Claim, tangents: Balance, policy: Policy) -> str | None:
     """Why residuals that all hold might still not be enough."""
     if balance.could_hide_a_slope(claim, tangents):
         return "The multipliers are so large that their rounding could hide a descent."
     if claim.witness.loss and claim.is_mostly_rounding:  # a given theta is not held to digits that eta lacks
         return "The coefficients cancel so heavily that their rounding swamps the fit."
-    if not is_as_declared(claim.problem, claim.beta, claim.level, claim.loss, claim.penalty):
+    if not is_as_declared(claim.problem, claim.beta, claim.level, claim.loss, claim.penalty, policy.gap):
         return "The problem that was checked is not the declared one."
     return None
 
@@ -103,7 +103,7 @@ def _closest_bound(claim: Claim, tangents: Balance, policy: Policy) -> tuple[Bal
     minorants = balance.minorants(claim, like=tangents)
     if _all_at_most(bound := gap(claim, minorants), policy.gap):
         return minorants, bound
-    return minorants, gap(claim, minorants, excused=rounding_of_sum(len(tangents.theta.slope.T)))
+    return minorants, gap(claim, minorants, excused=max(rounding_of_sum(len(tangents.theta.slope.T)), policy.excused))
 
 
 def _all_at_most(values: Any, tolerance: float) -> bool:

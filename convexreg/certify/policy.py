@@ -9,6 +9,12 @@ class Policy(NamedTuple):
     kkt: float  # for each of the four KKT residuals
     gap: float  # for the objective's excess, as a share of the objective
     stationarity: float = 0.0  # in place of `kkt` for that one condition, if it is larger
+    excused: float = 0.0  # the gap is for a problem whose numbers may differ by this, or by their rounding
+
+    @staticmethod
+    def to(tolerance: float) -> Policy:
+        """A user's own, for an answer that was never refined."""
+        return Policy(kkt=tolerance, gap=tolerance, excused=tolerance)
 
     @property
     def tolerances(self) -> tuple[float, ...]:

@@ -8,7 +8,7 @@ from typing import Any
 
 import cvxpy as cp
 import numpy as np
-from cvxpy.constraints import Equality
+from cvxpy.constraints import Equality, Inequality
 
 from convexreg.cones.cones import EXP, NONNEG, POWER, PSD, SOC, ZERO, Cones
 from convexreg.cones.program import NOTHING, Block, Entries
@@ -26,8 +26,10 @@ def canonical(
     made of it, and so the way back to its dual.
     """
     with LOCK:
-        bounds = [cp.Variable(constraint.shape) for constraint in constraints]
-        opened = [_opened(constraint, h) for constraint, h in zip(constraints, bounds, strict=True)]
+        compared = [constraint for constraint in constraints if isinstance(constraint, Equality | Inequality)]
+        bounds = [cp.Variable(constraint.shape) for constraint in compared]
+        opened = [_opened(constraint, h) for constraint, h in zip(compared, bounds, strict=True)]
+        opened += [constraint for constraint in constraints if not isinstance(constraint, Equality | Inequality)]
         if not (objective.variables() or opened):
             return Block(np.zeros(shared), offset=float(objective.value))
         problem = cp.Problem(cp.Minimize(objective), opened)

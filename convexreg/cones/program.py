@@ -113,6 +113,11 @@ class Block:
         bounds = Entries(np.array([last]), np.zeros(1, int), np.ones(1))
         return Block(0 * self.c, NOTHING, A, np.append(self.b, bound - self.offset), cones, 0.0, bounds)
 
+    def priced(self, prices: Array) -> Block:
+        """The block with each of its bounds a new, last variable, which costs its price."""
+        bounds = self.bounds.row, len(self.c) + self.bounds.col, -self.bounds.value
+        return replace(self, c=np.append(self.c, prices), A=Entries(*joined([self.A, bounds])), bounds=NOTHING)
+
     def pinned(self, x: Array) -> Block:
         """No objective, and constraints that leave just the minimisers, given one of them.
 

@@ -78,6 +78,8 @@ def from_model(convention: str, model: Model, lam: float) -> dict[str, Any]:
     """
     ours = Translation(model, inputs.scalar(lam, "lam"))
     translate = lookup(convention)
+    if not model.problem.layout.is_plain or model.offset is not None or model.problem.stated.several:
+        raise _refusal(convention)
     inverse = INVERSES[translate]
     try:
         proposed = inverse.propose(*ours)

@@ -1,6 +1,6 @@
 """The catalogue. Each method is a loss, a penalty and constraints, and returns a Model.
 
-`options` are Model's: loss, constraints, intercept, standardize and weights.
+`options` are Model's: loss, constraints, intercept, standardize, weights and offset.
 `penalty_weights` are the v_j >= 0; a zero leaves its column unpenalised.
 """
 
@@ -64,10 +64,14 @@ def adaptive_elastic_net(
     a penalised coefficient is held at zero.
     """
     model = lasso(X, y, penalty_weights=penalty_weights, **options)
-    data = model.problem.data
+    data = model.problem.given
+    if len(model.problem.layout.shape) > 1:
+        raise InputError(
+            "The adaptive methods take a vector of coefficients. For a matrix, write the weights into a penalty."
+        )
     v = np.ones(data.p) if penalty_weights is None else data.per_column(penalty_weights, "penalty_weights")
     initial = model.solve(lam=0).coef if initial is None else data.per_column(initial, "initial")
-    size = np.abs(initial) * model.problem.scale
+    size = np.abs(initial) * model.problem.layout.coef(model.problem.scale)
     adapted = v * np.where(size > 0, size, 1.0) ** -inputs.scalar(gamma, "gamma")
     model = model.replace(penalty=penalties.elastic_net(l1_ratio, adapted, v))
     held = np.flatnonzero((size == 0) & (v > 0))
@@ -79,6 +83,11 @@ def adaptive_elastic_net(
 def group_lasso(X: Any, y: Any, groups: Any, *, group_weights: Any = None, **options: Any) -> Model:
     """RSS with P = sum_g v_g |beta_g|_2 and v_g = sqrt(size) by default (Yuan and Lin, 2006)."""
     return Model(X, y, penalties.group(groups, group_weights), **options)
+
+
+def multitask_lasso(X: Any, Y: Any, *, penalty_weights: Any = None, **options: Any) -> Model:
+    """RSS over the columns of Y, with P = sum_j v_j |row j of beta|_2 (Obozinski, Taskar and Jordan, 2010)."""
+    return Model(X, Y, penalties.weighted_row_norms(penalty_weights), **options)
 
 
 def sparse_group_lasso(
@@ -121,7 +130,7 @@ def slope(X: Any, y: Any, slope_weights: Any = None, *, q: float | None = None, 
     model = ols(X, y, **options)
     if slope_weights is None:
         q = 0.1 if q is None else inputs.scalar(q, "q", TINY, 1)
-        ranks = np.arange(1, len(model.names) + 1) / len(model.names)
+        ranks = np.arange(1, (count := model.problem.layout.coefs.stop) + 1) / count
         slope_weights = -ndtri(q * ranks / 2)
     return model.replace(penalty=penalties.slope(slope_weights))
 

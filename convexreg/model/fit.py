@@ -15,7 +15,7 @@ from convexreg.certify.certificate import Certificate
 from convexreg.errors import InputError
 from convexreg.inputs import Array
 from convexreg.model.source import M
-from convexreg.problem.solution import Strength
+from convexreg.problem.problem import Problem
 from convexreg.report import Report, Table, number
 
 MAX_LISTED = 40  # with more columns than this, only the non-zero coefficients are printed
@@ -26,32 +26,52 @@ class Fit(Report, Generic[M]):
     """The minimiser of  sum_i w_i loss(intercept + x_i'coef, y_i) + lam P(coef),  certified.
 
     `lam` is the penalty's strength or, equally, the ball's multiplier. `t` is P at the solution,
-    so it is below the radius that was asked for when the ball is slack.
+    so it is below the radius that was asked for when the ball is slack. `point` and `level` are the
+    answer as routes hold it; for a plain regression `point` is `coef`.
     """
 
     model: M
-    strength: Strength
-    coef: Array
+    strength: Any  # a Strength; with several penalties, a dict of them
+    point: Array
     level: float
-    lam: float
+    lam: Any
     solver: str
     certificate: Certificate
 
     def __post_init__(self) -> None:
-        inputs.frozen(self.coef)
+        inputs.frozen(self.point)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         self.__dict__.update(state)
         self.__post_init__()
 
+    @property
+    def single(self) -> Fit:
+        """The fit of a model with one penalty: this one, unless it has several."""
+        return self
+
+    @property
+    def _problem(self) -> Problem:
+        return self.single.model.problem
+
+    @property
+    def coef(self) -> Array:
+        """An entry for each column of X or, where eta has q columns, a row of q."""
+        return self._problem.layout.coef(self.point)
+
+    @property
+    def auxiliary(self) -> dict[str, Any]:
+        """The value of each further variable, by its name."""
+        return self._problem.layout.auxiliary(self.point)
+
     @cached_property
-    def intercept(self) -> float:
-        problem = self.model.problem
-        return float(problem.intercept_of(self.coef, self.level)) if problem.data.intercept else 0.0
+    def intercept(self) -> Any:
+        found = self._problem.intercept_of(self.point, self.level) + 0.0  # never -0.0
+        return inputs.frozen(found) if np.ndim(found) else float(found)
 
     @cached_property
     def t(self) -> float:
-        return self.model.problem.penalty_at(self.coef)
+        return self._problem.penalty_at(self.point)
 
     @property
     def s(self) -> float | None:
@@ -60,7 +80,7 @@ class Fit(Report, Generic[M]):
 
     @cached_property
     def loss(self) -> float:
-        return self.model.problem.loss_at(self.coef, self.level)
+        return self._problem.loss_at(self.point, self.level)
 
     @property
     def objective(self) -> float:
@@ -71,28 +91,36 @@ class Fit(Report, Generic[M]):
     @property
     def active(self) -> Array:
         """The numbers of the columns with a non-zero coefficient."""
-        return np.flatnonzero(self.coef)
+        return np.flatnonzero(self.coef.reshape(len(self.coef), -1).any(axis=1))
 
     @cached_property
     def fitted(self) -> Array:
-        """eta = intercept + X coef, for every row."""
-        return inputs.frozen(self._eta(self.model.problem.given.rows.X))
+        """eta = intercept + X coef + offset, for every row."""
+        given = self._problem.given
+        return inputs.frozen(self._eta(given.rows.X) + (0.0 if given.offset is None else given.offset))
 
-    def predict(self, X: Any = None, *, response: bool = False) -> Array:
-        """eta = intercept + X coef. With `response`, the probability or the Poisson mean instead.
+    def predict(self, X: Any = None, *, offset: Any = None, response: bool = False) -> Array:
+        """eta = intercept + X coef + offset. With `response`, the probabilities or the Poisson mean instead.
 
         A frame's columns, and the labels of a row that is a Series or a dict, are matched by name.
+        A model with an offset needs one for new rows.
         """
-        eta = self.fitted.copy() if X is None else self._eta(self._columns(inputs.computed(X)))
+        if X is None and offset is None:
+            eta = self.fitted.copy()
+        else:
+            if offset is not None:
+                inputs.require_same_row_order(X=X, offset=offset)
+            rows = self._problem.given.rows.X if X is None else self._columns(inputs.computed(X))
+            eta = self._with_offset(self._eta(rows), offset)
         if not inputs.flag(response, "response"):
             return eta
-        if (mean := self.model.problem.mean) is None:
+        if (mean := self._problem.mean) is None:
             raise InputError("This loss shows no link from eta to the response. Apply your own to predict(X).")
         return mean(eta)
 
     def _columns(self, X: Any) -> Any:
         """New rows as a matrix, with its columns in the order of `coef`."""
-        names, p = self.model.problem.data.labels, len(self.coef)
+        names, p = self._problem.given.labels, len(self.coef)
         if hasattr(X, "columns"):
             X = _named_columns(X, names)
         elif isinstance(X, list | tuple) and any(map(inputs.is_labelled, X)):
@@ -110,17 +138,34 @@ class Fit(Report, Generic[M]):
         return matrix
 
     def _eta(self, X: Any) -> Array:
-        origin = self.model.problem.origin
-        return self.model.problem.data.predict(X, self.coef) + (origin.offset + self.level) + origin.anchor
+        problem = self._problem
+        if problem.layout.is_stacked:
+            return X @ self.coef + self.intercept
+        return problem.data.predict(X, self.coef) + (problem.origin.offset + self.level) + problem.origin.anchor
+
+    def _with_offset(self, eta: Array, offset: Any) -> Array:
+        if (offset is None) != (self._problem.given.offset is None):
+            has, advice = ("an", "Pass offset= for these rows") if offset is None else ("no", "Add it yourself")
+            raise InputError(f"The model was fitted with {has} offset. {advice}.")
+        if offset is None:
+            return eta
+        offset = inputs.by_row(np.full(eta.shape, offset) if np.isscalar(offset) else offset, "offset", len(eta))
+        if offset.shape != eta.shape:
+            raise InputError(f"offset must have the shape of eta, {eta.shape}.")
+        return eta + offset
+
+    def _heading(self) -> Iterator[str | Table]:
+        yield f"lam = {number(self.lam)}   t = {number(self.t)}   loss = {number(self.loss)}"
 
     def _parts(self) -> Iterator[str | Table]:
-        certificate, names = self.certificate, self.model.problem.data.names
-        yield f"lam = {number(self.lam)}   t = {number(self.t)}   loss = {number(self.loss)}"
+        certificate, given = self.certificate, self._problem.given
+        yield from self._heading()
+        names, table = given.names, self.coef.reshape(given.p, -1).tolist()
         shown = range(len(names)) if len(names) <= MAX_LISTED else self.active
-        rows = [(names[j], float(self.coef[j])) for j in shown]
-        if self.model.problem.data.intercept:
-            rows.insert(0, ("(intercept)", self.intercept))
-        yield Table(("column", "coef"), rows)
+        rows = [(names[j], *table[j]) for j in shown]
+        if self._problem.has_intercept:
+            rows.insert(0, ("(intercept)", *np.ravel(self.intercept).tolist()))
+        yield Table(("column", *(given.task_names(len(table[0])) if self.coef.ndim > 1 else ["coef"])), rows)
         if len(shown) < len(names):
             yield f"The other {len(names) - len(shown)} coefficients are zero."
         verdict = "Certified" if certificate.ok else f"NOT certified. {certificate.reason} Route"

@@ -24,28 +24,29 @@ class Path(Report, Generic[M]):
 
     model: M
     lams: Array
-    coefs: Array
+    points: Array  # as routes hold them; for a plain regression they are `coefs`
     levels: Array
     residuals: Array
     complete: bool = False  # whether the points are all the knots
 
     def __post_init__(self) -> None:
-        for array in (self.lams, self.coefs, self.levels, self.residuals):
+        for array in (self.lams, self.points, self.levels, self.residuals):
             inputs.frozen(array)
 
     def __len__(self) -> int:
         return len(self.lams)
 
+    @property
+    def coefs(self) -> Array:
+        return self.model.problem.layout.coef(self.points)
+
     @cached_property
     def ts(self) -> Array:
-        return inputs.frozen(self.model.problem.penalty_at(self.coefs))
+        return inputs.frozen(self.model.problem.penalty_at(self.points))
 
     @cached_property
     def intercepts(self) -> Array:
-        problem = self.model.problem
-        if not problem.data.intercept:
-            return inputs.frozen(np.zeros(len(self)))
-        return inputs.frozen(problem.intercept_of(self.coefs, self.levels) + 0.0)  # never -0.0
+        return inputs.frozen(self.model.problem.intercept_of(self.points, self.levels) + 0.0)  # never -0.0
 
     @cached_property
     def knots(self) -> Array | None:
@@ -74,12 +75,12 @@ class Path(Report, Generic[M]):
 
     def _parts(self) -> Iterator[str | Table]:
         yield f"{len(self)} certified fits; largest KKT residual {self.residuals.max():.1e}."
-        names = self.model.problem.data.names
+        names = self.model.problem.given.names
         columns: list[tuple[str, Any]] = [("lam", self.lams), ("t", self.ts)]
-        if len(names) <= MAX_LISTED:
+        if len(names) <= MAX_LISTED and self.coefs.ndim == 2:
             columns += zip(names, self.coefs.T, strict=True)
         else:
-            columns.append(("non-zero", np.count_nonzero(self.coefs, axis=1)))
+            columns.append(("non-zero", np.count_nonzero(self.coefs.reshape(len(self), -1), axis=1)))
         if self.complete:
             columns.append(("change", self.events()))
         header, values = zip(*columns, strict=True)

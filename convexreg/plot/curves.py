@@ -12,7 +12,18 @@ from convexreg.inputs import Array
 from convexreg.model.fit import Fit
 from convexreg.model.model import Model
 from convexreg.model.path import Path
-from convexreg.plot.style import BLUE, GREEN, GREY, RED, SYMBOLS, axes, coefficient_label, legend_below, names_of
+from convexreg.plot.style import (
+    BLUE,
+    GREEN,
+    GREY,
+    RED,
+    SYMBOLS,
+    axes,
+    coefficient_label,
+    legend_below,
+    names_of,
+    require_one_penalty,
+)
 from convexreg.select.criteria import Selection
 from convexreg.select.cross_validation import CrossValidation
 
@@ -28,17 +39,18 @@ def path(subject: Model | Path, against: str | None = None, *, ax: Any = None) -
     """Each coefficient against "s" (the default, where it exists), "t" or "lam", with the knots (Figure 4)."""
     found = subject.path() if isinstance(subject, Model) else subject
     model = found.model
+    require_one_penalty(model)
     against = against or ("s" if model.full_radius else "t")
     order = np.argsort(-found.lams, kind="stable")
     x = _strengths(found, against)[order]
-    coefs = (found.coefs * model.problem.scale)[order]
+    coefs = (found.points * model.problem.scale)[order, model.problem.layout.coefs]
     ax = axes(ax, "Coefficient paths", SYMBOLS[against], coefficient_label(model))
     marks_knots = found.complete and len(found) <= MAX_MARKED_KNOTS
     if marks_knots:
         for knot in x[found.lams[order] > 0]:
             ax.axvline(knot, color=GREY, lw=0.7, ls=":")
     ax.axhline(0, color="black", lw=0.6)
-    _draw_paths(ax, x, coefs, names_of(model), marker="o" if marks_knots else "")
+    _draw_paths(ax, x, coefs, names_of(model)[: coefs.shape[1]], marker="o" if marks_knots else "")
     if against == "lam":
         ax.set_xscale("linear" if found.complete or not x.all() else "log")
         ax.invert_xaxis()
@@ -85,12 +97,13 @@ def t_to_lambda(subject: Model | Path, *, ax: Any = None) -> Any:
 
 def kkt(fit: Fit, *, ax: Any = None) -> Any:
     """Each correlation, minus the loss's gradient, against what the penalty can balance."""
-    problem, p = fit.model.problem, len(fit.coef)
+    require_one_penalty(fit.model)
+    problem, p = fit.model.problem, len(fit.point)
     correlations = -fit.certificate.balance.gradient / problem.scale
     label = r"$2\,x_j^\top W r$" if problem.squared else "minus the gradient of the loss"
     ax = axes(ax, rf"Stationarity at $\lambda$ = {fit.lam:.5g}", "" if p <= MAX_NAMES else "column", label)
     _draw_balance(ax, fit, correlations)
-    _draw_correlations(ax, correlations, active=fit.coef != 0)
+    _draw_correlations(ax, correlations, active=fit.point != 0)
     ax.axhline(0, color="black", lw=0.6)
     ax.use_sticky_edges = False
     ax.margins(y=0.1)
@@ -102,7 +115,7 @@ def kkt(fit: Fit, *, ax: Any = None) -> Any:
 
 def _draw_balance(ax: Any, fit: Fit, correlations: Array) -> None:
     """For a lasso, the band |correlation| <= lam; otherwise lam times the subgradient, plus the constraints' share."""
-    problem, p = fit.model.problem, len(fit.coef)
+    problem, p = fit.model.problem, len(fit.point)
     P, balance = problem.as_ridge, fit.certificate.balance
     if P is None or not problem.has_knots or fit.lam == math.inf:
         balanced = (balance.penalty + balance.constraints) / problem.scale
@@ -128,6 +141,7 @@ def _draw_correlations(ax: Any, correlations: Array, active: Array) -> None:
 
 def selection(result: Selection, *, ax: Any = None) -> Any:
     """A CV, GCV, Cp, AIC or BIC curve, with its choice."""
+    require_one_penalty(result.model)
     symbol, order = SYMBOLS[result.parameter], np.argsort(result.grid)
     grid, score = result.grid[order], result.score[order]
     if isinstance(result, CrossValidation):

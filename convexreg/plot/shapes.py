@@ -13,7 +13,17 @@ from convexreg.errors import InputError, UnboundedError
 from convexreg.inputs import Array
 from convexreg.model.fit import Fit
 from convexreg.model.model import Model
-from convexreg.plot.style import BLUE, GREY, ORANGE, RED, axes, coefficient_label, legend_below, names_of
+from convexreg.plot.style import (
+    BLUE,
+    GREY,
+    ORANGE,
+    RED,
+    axes,
+    coefficient_label,
+    legend_below,
+    names_of,
+    require_one_penalty,
+)
 from convexreg.routes.intercept import best_level
 from convexreg.trees.expressions import evaluate
 
@@ -71,6 +81,9 @@ def geometry(subject: Model | Fit, *, ax: Any = None, **strength: Any) -> Any:
     Takes a fit with two coefficients, or a model and one of lam=, t= and s=.
     """
     model = subject.model if isinstance(subject, Fit) else subject
+    require_one_penalty(model)
+    if not model.problem.layout.is_plain:
+        raise InputError("This picture needs a vector of coefficients, with no further variables.")
     if len(model.names) != 2 or model.penalty is None:
         raise InputError(f"This picture needs a penalty and two columns; X has {len(model.names)}.")
     fit = subject if isinstance(subject, Fit) else model.solve(**strength)

@@ -6,6 +6,7 @@ from typing import Any
 
 import matplotlib.pyplot as plt
 
+from convexreg.errors import InputError
 from convexreg.model.model import Model
 
 BLUE, RED, GREEN, ORANGE, GREY = "#0072B2", "#D55E00", "#009E73", "#E69F00", "#777777"
@@ -23,7 +24,7 @@ def axes(ax: Any, title: str, x: str, y: str, size: tuple[float, float] = (8, 5)
 
 
 def names_of(model: Model) -> list[str]:
-    return [name.replace("$", r"\$") for name in model.names]  # a name is text, never mathematics
+    return [name.replace("$", r"\$") for name in model.problem.data.names]  # a name is text, never mathematics
 
 
 def legend_below(ax: Any, fontsize: int = 12, y: float = -0.13) -> None:
@@ -32,3 +33,8 @@ def legend_below(ax: Any, fontsize: int = 12, y: float = -0.13) -> None:
 
 def coefficient_label(model: Model) -> str:
     return "standardised coefficient" if model.standardize else "coefficient"
+
+
+def require_one_penalty(model: Model) -> None:
+    if model.problem.stated.several:
+        raise InputError("This picture has an axis for one strength, and the model has several.")

@@ -48,7 +48,7 @@ class Data:
     The means are zero without an intercept.
     """
 
-    design: Design
+    design: Any  # a Design, or a Stacked one
     target: Array
     norms: Array
     x_mean: Mean
@@ -61,6 +61,9 @@ class Data:
     unrounded: tuple[Any, Any, Any] = (None, None, None)  # input that doubles cannot hold
     spread: Array | None = None  # the centred column lengths, where no rows are left to tell them
     index: Any = None  # the rows' labels, if they came from pandas
+    offset: Array | None = None  # on every row. The target is that of y - offset
+    classes: Array | None = None  # the labels that y numbers, or the names of its columns
+    stated_lengths: Array | None = None  # in place of the columns' own
 
     @property
     def p(self) -> int:
@@ -85,14 +88,27 @@ class Data:
         _, y, w = self.rows
         return (y, np.ones(self.n)) if w is None else (y[w > 0], w[w > 0])
 
+    def of_weighted_rows(self, values: Any) -> Any:
+        return values if self.rows.weights is None else values[self.rows.weights > 0]
+
+    @property
+    def response(self) -> Array:
+        """y - offset on those rows."""
+        return self.observed[0] if self.offset is None else self.observed[0] - self.of_weighted_rows(self.offset)
+
+    def task_names(self, tasks: int) -> list[str]:
+        return [str(name) for name in (range(tasks) if self.classes is None else self.classes)]
+
     @cached_property
     def length(self) -> float:
         """|target|"""
-        return float(self.target @ self.target) ** 0.5
+        return float(np.vdot(self.target, self.target)) ** 0.5
 
     @cached_property
     def lengths(self) -> Array:
         """The columns' lengths, with the longest in place of any zero."""
+        if self.stated_lengths is not None:
+            return self.stated_lengths
         if np.count_nonzero(self.norms) == self.p:
             return self.norms
         return np.where(self.norms > 0, self.norms, self.norms.max() or 1.0)
@@ -111,7 +127,7 @@ class Data:
     @cached_property
     def correlations(self) -> Array:
         """X'y"""
-        return self.design.correlate(self.target)
+        return self.design.correlate(self.target.T)
 
     def is_worth_compressing(self, points: int) -> bool:
         """Whether X'X costs less than the products with X that this many fits would take."""
@@ -120,20 +136,20 @@ class Data:
 
     @cached_property
     def compressed(self) -> tuple[Design, Array]:
-        """(R, z) with |z - R b| = |target - design b| for every b, in at most p + 1 rows."""
+        """(R, z) with |z - R b| = |target - design b| for every b, in a row for each column of X and y."""
         rows, p = self.design.shape
         if rows <= 2 * p or rows * p < TOO_SMALL_TO_COMPRESS:
             return self.design, self.target
-        gram = np.empty((p + 1, p + 1), order="F")
-        gram[:p, :p], gram[p, p] = self.gram, self.target @ self.target
-        gram[:p, p] = gram[p, :p] = self.correlations
+        Y = self.target.reshape(rows, -1)
+        gram = np.empty((p + Y.shape[1], p + Y.shape[1]), order="F")  # LAPACK reads its upper triangle
+        gram[:p, :p], gram[:p, p:], gram[p:, p:] = self.gram, self.correlations.reshape(-1, p).T, Y.T @ Y
         lengths = np.sqrt(gram.diagonal())
         factor, failed = scipy.linalg.lapack.dpotrf(gram, clean=True, overwrite_a=True)
         if failed or (factor.diagonal() < WELL_CONDITIONED * lengths).any():  # squaring cost too many digits
             if self.design.sparse:
                 return self.design, self.target
             factor = np.linalg.qr(np.column_stack([self.design.dense(), self.target]), mode="r")
-        return Design(factor[:, :p]), factor[:, p]
+        return Design(factor[:, :p]), factor[:, p:].reshape(-1, *self.target.shape[1:])
 
     def per_column(self, values: Any, label: str) -> Array:
         """One number for each column, matched by name if `values` has labels."""
@@ -150,7 +166,8 @@ class Data:
         """The same data on some rows (repeats allowed), centred anew."""
         X, y, w = self.rows
         X = X[rows] if sp.issparse(X) else X.take(rows, axis=0)
-        return prepare(X, y[rows], None if w is None else w[rows], self.intercept, self.labels)
+        w, offset = (None if values is None else values[rows] for values in (w, self.offset))
+        return prepare(X, y[rows], w, self.intercept, self.labels, offset, self.classes)
 
     def with_response(self, y: Array) -> Data:
         """The same design and weights."""
@@ -159,7 +176,7 @@ class Data:
             _centre_dense(y, None, self.intercept) if w is None else _centre_dense(y[w > 0], w[w > 0], self.intercept)
         )
         unrounded = self.unrounded[0], None, self.unrounded[2]
-        return replace(self, target=target, y_mean=mean, kept=self.rows._replace(y=y), unrounded=unrounded)
+        return replace(self, target=target, y_mean=mean, kept=self.rows._replace(y=y), unrounded=unrounded, offset=None)
 
     def narrowed(self, columns: Array) -> Data:
         """The same data on some columns."""
@@ -177,25 +194,31 @@ class Data:
         )
 
 
-def validate(X: Any, y: Any, weights: Any, intercept: bool) -> Data:
-    """Copy and check the caller's arrays."""
-    inputs.require_same_row_order(X=X, y=y, weights=weights)
+def validate(X: Any, y: Any, weights: Any, intercept: bool, offset: Any = None, are_labels: bool = False) -> Data:
+    """Copy and check the caller's arrays. If y holds labels, it is kept as their numbers in sorted order."""
+    inputs.require_same_row_order(X=X, y=y, weights=weights, offset=offset)
     y, weights = inputs.computed(y), inputs.computed(weights)
     try:
         matrix = inputs.matrix(X)
         n, p = matrix.shape
         if n == 0 or p == 0:
             raise InputError(f"X has no {'rows' if n == 0 else 'columns'}.")
-        response = inputs.vector(y, "y", n, "rows")
+        classes, numbers = inputs.numbered(y, "y") if are_labels else (_names_of_columns(y), y)
+        response = inputs.by_row(numbers, "y", n)
+        offset = None if offset is None else inputs.by_row(offset, "offset", n)
         w = None if weights is None else inputs.weights(weights, "weights", n, "rows")
-        data = prepare(matrix, response, w, intercept, inputs.column_names(X))
-        unrounded = (_unrounded(X), _unrounded(y), _unrounded(weights))
+        data = prepare(matrix, response, w, intercept, inputs.column_names(X), offset, classes)
+        unrounded = (_unrounded(X), _unrounded(numbers), _unrounded(weights))
     except MemoryError as error:  # how many copies centring takes depends on the values
         raise TooLargeError(f"There is not enough memory to copy and centre X. {error}") from None
     index = next((value.index for value in (X, y, weights) if hasattr(value, "iloc")), None)
     if index is None and all(u is None for u in unrounded):
         return data
     return replace(data, unrounded=unrounded, index=index)
+
+
+def _names_of_columns(y: Any) -> Array | None:
+    return np.array(inputs.column_names(y)) if hasattr(y, "columns") else None
 
 
 def _unrounded(value: Any) -> Array | None:
@@ -207,9 +230,13 @@ def _unrounded(value: Any) -> Array | None:
     return np.array(value, dtype=object) if long or array.dtype == object else None
 
 
-def prepare(X: Any, y: Array, w: Array | None, intercept: bool, labels: tuple[str, ...] | None = None) -> Data:
+def prepare(
+    X: Any, y: Array, w: Array | None, intercept: bool, labels: Any = None, offset: Any = None, classes: Any = None
+) -> Data:
     """Weight and centre arrays that the record may keep."""
     kept = Rows(X, y, w)
+    if offset is not None and offset.shape == y.shape:  # under any other shape the loss is not squared
+        y = y - offset
     if w is not None and not w.all():
         if not w.any():
             raise InputError("All weights are zero, so no rows are left.")
@@ -220,10 +247,12 @@ def prepare(X: Any, y: Array, w: Array | None, intercept: bool, labels: tuple[st
         target, y_mean = _centre_dense(y, w, intercept)
         norms = np.sqrt(squares)
         _require_range(design, norms, kept.X, "X", labels)
-        if not SMALLEST < (length := float(target @ target) ** 0.5) < LARGEST:
-            _require_range(Design(target[:, None]), np.array([length]), y, "y", None)
+        if not SMALLEST < (length := float(np.vdot(target, target)) ** 0.5) < LARGEST:
+            _require_range(Design(target.reshape(-1, 1)), np.array([length]), y, "y", None)
     total = float(len(y) if w is None else w.sum())
-    return Data(design, target, norms, x_mean, y_mean, intercept, len(y), total, labels, kept)
+    return Data(
+        design, target, norms, x_mean, y_mean, intercept, len(y), total, labels, kept, offset=offset, classes=classes
+    )
 
 
 def _require_range(design: Design, norms: Array, given: Any, label: str, names: Any) -> None:

@@ -2,28 +2,25 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from typing import Any, NamedTuple
 from weakref import WeakSet
 
 import cvxpy as cp
-import numpy as np
 from cvxpy.constraints import Equality, Inequality
 
-from convexreg import inputs, losses
+from convexreg import inputs
 from convexreg.errors import InputError, TooLargeError
-from convexreg.inputs import Array
-from convexreg.problem.data import Data
-from convexreg.problem.solution import Strength
 from convexreg.terms import recognise
-from convexreg.terms.constraints import Constraint, rule_of
+from convexreg.terms.constraints import rule_of
 from convexreg.trees.admit import taken, without_indicators
-from convexreg.trees.expressions import rebuilt
-from convexreg.trees.rows import resampled, terms_by_row
+from convexreg.trees.expressions import domain_of, rebuilt
+from convexreg.trees.variables import variables_in
 
 Labels = tuple[str, ...] | None
+Shape = tuple[int, ...]
 
 
 class Coefficients(cp.Variable):
@@ -48,108 +45,43 @@ class ByName:
 
 
 class Declaration:
-    """`trees` in one `variable`, and the `function` that made them, which is never called again."""
+    """`trees` in one `variable` and perhaps some further ones, and the `function` that made them."""
 
-    def __init__(self, function: Callable[..., Any], variable: cp.Variable, trees: list[Any]) -> None:
+    def __init__(self, function: Any, variable: cp.Variable, trees: list[Any]) -> None:
         self.function, self.variable, self.trees = function, variable, trees
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _renewed, (self.function, self.variable, self.trees)
 
-    def at(self, argument: Any) -> list[Any]:
-        """The trees, with `argument` in the variable's place."""
-        return [rebuilt(tree, lambda _: argument) for tree in self.trees]
+    def at(self, argument: Any, further: Callable[[Any], Any] | None = None) -> list[Any]:
+        """The trees, with `argument` in the variable's place and `further(v)` in that of any other."""
+
+        def leaf(variable: cp.Variable) -> Any:
+            return argument if variable is self.variable else further(variable) if further else variable
+
+        return [rebuilt(tree, leaf) for tree in self.trees]
+
+    @cached_property
+    def further(self) -> list[cp.Variable]:
+        return variables_in(self.trees, besides=self.variable)
 
     @cached_property
     def terms(self) -> Any:
-        """A penalty as a sum of terms, or one term for each constraint."""
+        """A penalty as a sum of terms, or one term for each constraint. There must be no further variables."""
         if self.trees and isinstance(self.trees[0], cp.Expression):
             return recognise.recognise(self.trees[0], self.variable)
         return tuple(rule_of(rule, self.variable) for rule in self.trees)
 
 
-def _renewed(function: Callable[..., Any], variable: cp.Variable, trees: list[Any]) -> Declaration:
+def _renewed(function: Any, variable: cp.Variable, trees: list[Any]) -> Declaration:
     """Unpickled nodes keep their ids, and could merge with new ones."""
     fresh = cp.Variable(variable.shape, name=variable.name())
     return Declaration(function, fresh, Declaration(function, variable, trees).at(fresh))
 
 
-class Declarations(NamedTuple):
-    """The parts of a model. The loss is None where it is the default, which needs no rows."""
-
-    penalty: Declaration | None = None
-    loss: Declaration | None = None
-    constraints: Declaration | None = None
-    indicated: Declaration | None = None  # the constraints that the penalty states through `indicator`
-
-    def changed(self, data: Data, **functions: Any) -> Declarations:
-        """With each of `functions` called, and put in place."""
-        penalty, loss, constraints, indicated = self
-        if "penalty" in functions:
-            penalty, indicated = _declared(of_penalty, functions["penalty"], data) or (None, None)
-        if "loss" in functions:
-            loss = None if functions["loss"] is losses.squared else of_loss(functions["loss"], data)
-        if "constraints" in functions:
-            constraints = _declared(of_constraints, functions["constraints"], data)
-        return Declarations(penalty, loss, constraints, indicated)
-
-    def on_rows(self, rows: Array) -> Declarations:
-        if self.loss is None:
-            return self
-        eta = cp.Variable(len(rows), name="eta")
-        tree = resampled(self.loss.trees[0], self.loss.variable.size, rows, eta)
-        return self._replace(loss=Declaration(self.loss.function, eta, [tree]))
-
-    def total_loss(self, data: Data) -> tuple[Any, cp.Variable]:
-        """sum_i w_i loss(eta_i, y_i) over the rows of positive weight, and its variable."""
-        y, w = data.observed
-        if self.loss is None:
-            eta = cp.Variable(len(y), name="eta")
-            terms = losses.squared(eta, y)
-        else:
-            (terms,), eta = self.loss.trees, self.loss.variable
-            if (every := data.rows.weights) is not None and not every.all():
-                eta = cp.Variable(len(y), name="eta")
-                terms = resampled(terms, len(every), np.flatnonzero(every), eta)
-        unit = bool((w == 1).all())
-        if not unit and self.loss and self.loss.function is losses.square_root:
-            return cp.norm2(cp.multiply(np.sqrt(w), terms.args[0])), eta
-        if terms.shape != w.shape and (terms.size != 1 or not unit):
-            rule = "one entry a row" + (", or a scalar" if unit else " when there are weights")
-            raise InputError(f"The loss must have {rule}; its shape is {terms.shape}.")
-        if unit:
-            return cp.sum(terms), eta
-        in_order = terms_by_row(terms, len(w))  # a weight belongs to the row that a term reads
-        return w @ (terms if in_order is None else in_order), eta
-
-    def at(self, beta: Any, scale: Array | None) -> tuple[Any, list[Any]]:
-        """P(scale * beta), and the constraints on beta."""
-        scaled = beta if scale is None else cp.multiply(scale, beta)
-        P = self.penalty.at(scaled)[0] if self.penalty else cp.Constant(0.0)
-        stated = self.constraints.at(beta) if self.constraints else []
-        return P, stated + (self.indicated.at(scaled) if self.indicated else [])
-
-    def rules(self, scale: Array) -> tuple[Constraint, ...]:
-        """Those constraints as terms."""
-        stated = self.constraints.terms if self.constraints else ()
-        if self.indicated is None:
-            return stated
-        beta = self.indicated.variable
-        return stated + tuple(rule_of(rule, beta) for rule in self.indicated.at(cp.multiply(scale, beta)))
-
-    def problem(self, data: Data, scale: Array | None, strength: Strength) -> cp.Problem:
-        beta = cp.Variable(data.p, name="beta")
-        if data.kept is None:
-            loss = cp.sum_squares(data.target - data.design.dense() @ beta)
-        else:
-            X, _, w = data.rows
-            eta = (X if w is None else X[w > 0]) @ beta
-            eta = eta + cp.Variable(name="intercept") if data.intercept else eta
-            loss = rebuilt(self.total_loss(data)[0], lambda _: eta)
-        P, constraints = self.at(beta, scale)
-        if strength.ball:
-            return cp.Problem(cp.Minimize(loss), [P <= strength.value, *constraints])
-        return cp.Problem(cp.Minimize(loss + strength.value * P), constraints)
+class Penalty(NamedTuple):
+    value: Declaration
+    constraints: Declaration | None  # its own
 
 
 class _Pure(WeakSet[Any]):
@@ -168,64 +100,77 @@ def pure(function: Callable[..., Any]) -> Any:
     return function
 
 
-def _declared(take: Callable[..., Any], function: Callable[..., Any] | None, data: Data) -> Any:
+def declared(take: Callable[..., Any], function: Callable[..., Any] | None, shape: Shape, labels: Labels) -> Any:
     if function is None:
         return None
-    return _remembered(take, function, data.p) if function in PURE else take(function, data.p, data.labels)
+    return _remembered(take, function, shape) if function in PURE else take(function, shape, labels)
 
 
 @lru_cache(maxsize=32)
-def _remembered(take: Callable[..., Any], function: Callable[..., Any], p: int) -> Any:
-    return take(function, p, None)
+def _remembered(take: Callable[..., Any], function: Callable[..., Any], shape: Shape) -> Any:
+    return take(function, shape, None)
 
 
-def of_penalty(function: Callable[..., Any], p: int, labels: Labels) -> tuple[Declaration, Declaration | None]:
-    """The penalty, and apart from it the constraints of any summand that is an `indicator`."""
-    beta = _coefficients(p, labels)
-    P, indicated = without_indicators(_called(function, "penalty", beta))
-    P = taken(P, "penalty", beta)
+def of_penalty(function: Callable[..., Any], shape: Shape, labels: Labels) -> Penalty:
+    beta = _coefficients(shape, labels)
+    P, *rules = with_own_constraints(called(function, "penalty", beta), "penalty", beta)
     if P.size != 1:
         raise InputError(f"The penalty must be a scalar, not of shape {P.shape}. Use cp.sum.")
-    penalty = Declaration(function, beta, [cp.sum(P) if P.ndim else P])
-    return penalty, Declaration(function, beta, _constraints(indicated, beta)) if indicated else None
+    value = Declaration(function, beta, [cp.sum(P) if P.ndim else P])
+    return Penalty(value, Declaration(function, beta, rules) if rules else None)
 
 
-def of_constraints(function: Callable[..., Any], p: int, labels: Labels) -> Declaration:
-    beta = _coefficients(p, labels)
-    given = _called(function, "constraints function", beta)
-    return Declaration(function, beta, _constraints(list(given) if isinstance(given, list | tuple) else [given], beta))
+def of_several(functions: Mapping[str, Any], shape: Shape, labels: Labels) -> dict[str, Penalty]:
+    if not functions or any(function is None for function in functions.values()):
+        raise InputError("A dict of penalties must hold one or more functions.")
+    return {name: declared(of_penalty, function, shape, labels) for name, function in functions.items()}
 
 
-def _constraints(constraints: list[Any], beta: cp.Variable) -> list[Any]:
+def summed(
+    function: Any, weighted: Sequence[tuple[float, Penalty]], balls: Sequence[tuple[float, Penalty]] = ()
+) -> Penalty:
+    """sum_k factor_k P_k, under the constraints of every P, and last  P <= t  for each of `balls`."""
+    beta = _coefficients(weighted[0][1].value.variable.shape, None)
+    terms = [factor * P.value.at(beta)[0] for factor, P in weighted if factor]
+    parts = {id(P): P for _, P in (*weighted, *balls)}.values()
+    rules = [rule for P in parts if P.constraints for rule in P.constraints.at(beta)]
+    idle = [P for factor, P in weighted if not factor and all(P is not bounded for _, bounded in balls)]
+    rules += [rule for P in idle for rule in domain_of(P.value.at(beta)[0])]
+    rules += [P.value.at(beta)[0] <= t for t, P in balls]
+    value = Declaration(function, beta, [sum(terms[1:], terms[0])])
+    return Penalty(value, Declaration(function, beta, rules) if rules else None)
+
+
+def of_constraints(function: Callable[..., Any], shape: Shape, labels: Labels) -> Declaration:
+    beta = _coefficients(shape, labels)
+    return Declaration(function, beta, _constraints(called(function, "constraints function", beta), beta))
+
+
+def with_own_constraints(stated: Any, what: str, variable: cp.Variable) -> list[Any]:
+    """[expression, *constraints], from `expression` or `(expression, constraints)`. An `indicator` is a constraint."""
+    tree, rules = stated if isinstance(stated, tuple) and len(stated) == 2 else (stated, [])
+    tree, indicated = without_indicators(tree)
+    return [taken(tree, what, variable), *_constraints(rules, variable), *_constraints(indicated, variable)]
+
+
+def _constraints(given: Any, variable: cp.Variable) -> list[Any]:
+    constraints = list(given) if isinstance(given, list | tuple) else [given]
     for index, constraint in enumerate(constraints):
         if not isinstance(constraint, Equality | Inequality):
             raise InputError(
                 f"Constraint {index} must compare cvxpy expressions with <=, >= or ==; "
                 f"it is a {type(constraint).__name__}."
             )
-    return [taken(constraint, f"constraint {index}", beta) for index, constraint in enumerate(constraints)]
+    return [taken(constraint, f"constraint {index}", variable) for index, constraint in enumerate(constraints)]
 
 
-def of_loss(function: Callable[..., Any], data: Data) -> Declaration:
-    """The loss on every row, so that what it holds for each row stays in step with y."""
-    _, y, w = data.rows
-    eta = cp.Variable(len(y), name="eta")
-    try:
-        tree = _called(function, "loss", eta, y)
-    except InputError:
-        if w is None or w.all():
-            raise
-        tree = _called(function, "loss", eta, np.where(w > 0, y, y[w.argmax()]))  # a y of no weight may be anything
-    return Declaration(function, eta, [taken(tree, "loss", eta)])
-
-
-def _coefficients(p: int, labels: Labels) -> Coefficients:
-    beta = Coefficients(p, name="beta")
+def _coefficients(shape: Shape, labels: Labels) -> Coefficients:
+    beta = Coefficients(shape, name="beta")
     beta.labels = labels
     return beta
 
 
-def _called(function: Callable[..., Any], what: str, variable: cp.Variable, *more: Any) -> Any:
+def called(function: Callable[..., Any], what: str, variable: cp.Variable, *more: Any) -> Any:
     if not callable(function):
         raise InputError(f"{what.split()[0]} must be a function, not {type(function).__name__}.")
     try:
@@ -235,8 +180,8 @@ def _called(function: Callable[..., Any], what: str, variable: cp.Variable, *mor
     except (RecursionError, MemoryError) as error:
         raise TooLargeError(f"The {what} is too deep or too large for cvxpy: {type(error).__name__}.") from None
     except Exception as error:
+        size = f"length {variable.size}" if variable.ndim == 1 else f"shape {variable.shape}"
         raise InputError(
-            f"The {what} failed on a cvxpy variable of length {variable.size}: "
-            f"{type(error).__name__}: {str(error).strip()}\n"
+            f"The {what} failed on a cvxpy variable of {size}: {type(error).__name__}: {str(error).strip()}\n"
             "Write it with cvxpy's atoms (cp.abs, cp.sum, cp.norm2), not with NumPy's functions."
         ) from error

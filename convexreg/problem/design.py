@@ -10,7 +10,8 @@ from typing import Any
 import numpy as np
 from scipy.linalg.blas import dger
 
-from convexreg.inputs import Array, require_memory
+from convexreg.inputs import Array
+from convexreg.memory import require_memory
 
 FEW = 48  # with no more columns than this, picking some out costs more than it saves
 GATHERING = 5  # picking out a column costs about as much as reading this many in a product
@@ -71,6 +72,11 @@ class Design:
         if self.shift is not None:
             products -= residuals.sum(axis=-1)[..., None] * self.shift
         return products
+
+    def squares(self, weights: Array) -> Array:
+        """weights' X^2, entry by entry, with no regard to the shift."""
+        weights = weights if self.root is None else weights * self.root**2
+        return weights @ (self.base.power(2) if self.sparse else self.base**2)
 
     def gram(self, other: Design | None = None) -> Array:
         """X' Z, where Z holds columns of the same design (X' X by default)."""

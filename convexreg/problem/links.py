@@ -6,24 +6,27 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+import scipy.special
 from scipy.special import expit
 
 from convexreg.inputs import Array
 from convexreg.rounding import ROUNDING
+from convexreg.terms.coupled import LogSumExp
 from convexreg.terms.recognise import recognise
 from convexreg.terms.smooth import Exponential, Logistic
+from convexreg.terms.sums import Sum
 from convexreg.trees.affine import Affine, affine, affine_parts, summands
 
 MEANS: dict[type, Callable[[Any], Any]] = {Logistic: expit, Exponential: np.exp}
 
 
-def bends(loss: Any, n: int) -> Array:
-    """The values of eta at which the affine arguments of the loss's atoms are zero."""
-    found = [np.zeros(0)]
+def bends(loss: Any, eta: Array) -> Array:
+    """The multiples of the direction `eta` at which the affine arguments of the loss's atoms are zero."""
+    found, n = [np.zeros(0)], len(eta)
     for _, atom in summands(loss, n)[0]:
         for part in affine_parts(atom):
             A, b = affine(part, n)
-            slopes = A @ np.ones(n)
+            slopes = A @ eta
             found.append(-b[slopes != 0] / slopes[slopes != 0])
     places = np.concatenate(found)
     return places if len(places) else np.zeros(1)
@@ -46,6 +49,18 @@ def inverse_link(loss: Any, y: Array) -> Callable[[Array], Array] | None:
     gradient, weights = terms.derivatives(np.zeros(len(y)))[0], term.function.weights
     agree = np.abs(gradient - weights * (mean(0.0) - y)) <= ROUNDING * weights * (1 + np.abs(y))
     return mean if agree.all() else None
+
+
+def is_multinomial(loss: Sum, tasks: int) -> bool:
+    """Whether it is a log-sum-exp of each row of eta, less a mix of that row's entries."""
+    if not loss.is_coupled or not loss.is_bounded_below or not isinstance(h := loss.composites[-1].function, LogSumExp):
+        return False
+    A = loss.composites[-1].argument.matrix(loss.size)
+    return bool((h.sizes == tasks).all() and (A.data == 1).all() and np.array_equal(A.indices, np.arange(loss.size)))
+
+
+def softmax(eta: Array) -> Array:
+    return scipy.special.softmax(eta, axis=-1)
 
 
 def _is_residual(part: Affine, y: Array) -> bool:

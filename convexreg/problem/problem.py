@@ -2,28 +2,33 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import cvxpy as cp
 import numpy as np
 
 from convexreg import inputs
+from convexreg.errors import InputError
 from convexreg.inputs import Array
 from convexreg.problem import links
-from convexreg.problem.data import Data, Mean, prepare
-from convexreg.problem.declaration import Declarations
+from convexreg.problem import loss as losses
+from convexreg.problem.data import Data, Mean
+from convexreg.problem.declaration import Declaration
 from convexreg.problem.elastic import Elastic
+from convexreg.problem.layout import Layout, lifted
 from convexreg.problem.predictor import Predictor
 from convexreg.problem.solution import Strength
+from convexreg.problem.statement import Statement
 from convexreg.terms.constraints import Constraint, LinearConstraint, nonnegativity
-from convexreg.terms.recognise import recognise
 from convexreg.terms.smooth import Square
 from convexreg.terms.sums import Sum
 from convexreg.terms.term import Composite
-from convexreg.trees import affine
+
+NO_PLACES = np.zeros(0, int)
 
 
 class Trees(NamedTuple):
@@ -38,13 +43,17 @@ class Trees(NamedTuple):
 class Problem:
     """minimise  loss(eta) + lam penalty(beta)  under `constraints`, with eta = predictor(beta, level).
 
-    `given` is the caller's data and `declared` the caller's trees. The rest is read from them.
+    `given` is the caller's data and `stated` the caller's trees. The rest is read from them, and is in terms of
+    one vector, as the `layout` says. For a plain regression that vector is beta.
     """
 
     given: Data
-    declared: Declarations
+    stated: Statement
     standardize: bool
-    data: Data  # `given`, unless a typed squared loss brings its own weights or targets
+    layout: Layout
+    total: Declaration | None  # the weighted sum of a loss that is not the default
+    declared: Statement  # in the one vector
+    data: Data
     squared: bool  # whether the loss is |data.target - data.design beta|^2
     loss: Sum
     origin: Mean  # what eta, and so the level, is measured from
@@ -55,24 +64,37 @@ class Problem:
     confines: tuple[Constraint, ...] = ()  # what is left of a penalty at lam = 0, or at lam = inf
 
     @staticmethod
-    def of(given: Data, declared: Declarations, standardize: bool) -> Problem:
-        scale = inputs.frozen(given.deviations if standardize else np.ones(given.p))
+    def of(given: Data, stated: Statement, standardize: bool) -> Problem:
+        total = stated.loss and losses.total(stated.loss, given)
+        loss = losses.read(total, given)
+        layout = _layout(given, stated, total, loss)
+        deviations = given.deviations if standardize else np.ones(given.p)
+        data = lifted(loss.data, layout, deviations, _read_by(total, layout), loss.squared)
+        origin, scale = _origin(loss.origin, layout, data), inputs.frozen(layout.spread(deviations, 1.0))
+        declared = stated.packed(layout, total, partial(_eta_as_matrix, data, origin, total))
         penalty = declared.penalty.terms if declared.penalty else None
         penalty = penalty.scaled(scale) if penalty and standardize else penalty
-        return Problem(given, declared, standardize, *_loss(given, declared), scale, penalty, declared.rules(scale))
+        of_loss = data, loss.squared, loss.terms, origin, loss.spread
+        return Problem(
+            given, stated, standardize, layout, total, declared, *of_loss, scale, penalty, declared.rules(scale)
+        )
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Problem.of, (self.given, self.declared, self.standardize)
+        return Problem.of, (self.given, self.stated, self.standardize)
 
     def changed(self, data: Data | None = None, standardize: bool | None = None, **functions: Any) -> Problem:
         """This problem with other parts. Only the new `functions` are called, and they are called now."""
         given = data or self.given
         standardize = self.standardize if standardize is None else standardize
-        return Problem.of(given, self.declared.changed(given, **functions), standardize)
+        return Problem.of(given, self.stated.changed(given, **functions), standardize)
+
+    def restated(self, stated: Statement) -> Problem:
+        return Problem.of(self.given, stated, self.standardize)
 
     def on_rows(self, rows: Array) -> Problem:
         """The problem on some rows, which may repeat. Each takes its whole term of the loss along."""
-        return Problem.of(self.given.subset(rows), self.declared.on_rows(rows), self.standardize)
+        given = self.given.subset(rows)
+        return Problem.of(given, self.stated.on_rows(rows, given.rows.y), self.standardize)
 
     def restricted(self, *rules: Constraint) -> Problem:
         """The loss alone, with `rules` in the penalty's place."""
@@ -96,11 +118,13 @@ class Problem:
         if design is self.data.design:
             return self
         data = replace(self.data, design=design, target=target, kept=None)
-        return replace(self, data=data, loss=_squared_loss(data)[2])
+        return replace(self, data=data, loss=Sum.of_squares(target))
 
     def declare(self, strength: Strength) -> cp.Problem:
         """The definition: the problem as a person would write it."""
-        return self.declared.problem(self.given, self.scale if self.standardize else None, strength)
+        total = self.total or (self.given.kept and losses.total(None, self.given))
+        scale = self.layout.coef(self.scale) if self.standardize else None
+        return self.stated.problem(self.given, self.layout, total, scale, strength)
 
     @cached_property
     def cache(self) -> dict[Any, Any]:
@@ -120,15 +144,16 @@ class Problem:
     @cached_property
     def loss_squared(self) -> Problem | None:
         """The problem with the square of this loss, where that is least squares. Its y is less the origin."""
-        if self.smooth or not self.loss.is_strictly_convex or self.loss.constant:
+        if self.smooth or not self.layout.is_plain or not self.loss.is_strictly_convex or self.loss.constant:
             return None
         (norm,) = self.loss.terms
         squares = Composite(Square(np.full(self.data.n, norm.function.weights[0] ** 2)), norm.argument)
-        if (data := _as_least_squares(self.given, replace(self.loss, others=(squares,)))) is None:
+        if (data := losses.as_least_squares(self.given, replace(self.loss, others=(squares,)))) is None:
             return None
-        declared = self.declared._replace(loss=None)
-        rest = self.scale, self.penalty, self.constraints, self.confines
-        return Problem(data, declared, self.standardize, *_loss(data, declared), *rest)
+        _, squared, loss, origin, spread = losses.of_squares(data)
+        stated, declared = self.stated._replace(loss=None), self.declared._replace(loss=None)
+        statement = {"given": data, "stated": stated, "declared": declared, "total": None}
+        return replace(self, **statement, data=data, squared=squared, loss=loss, origin=origin, spread=spread)  # type: ignore[arg-type]
 
     @cached_property
     def allows_zero(self) -> bool:
@@ -148,7 +173,7 @@ class Problem:
     @cached_property
     def declared_loss(self) -> Any:
         """The weighted loss as the user wrote it, on the rows of positive weight."""
-        return self.declared.total_loss(self.given)[0]
+        return losses.packed(self.total or losses.total(None, self.given))[0]
 
     @cached_property
     def trees(self) -> Trees:
@@ -156,6 +181,11 @@ class Problem:
         return Trees(beta, *self.declared.at(beta, self.scale if self.standardize else None))
 
     # What the problem offers. Tools ask for these, and never for a method's name.
+
+    @property
+    def has_intercept(self) -> bool:
+        """Not where the loss would ignore it, as Cox's does."""
+        return self.given.intercept and not (self.layout.ignores_shifts and self.layout.tasks == 1)
 
     @property
     def smooth(self) -> bool:
@@ -183,7 +213,7 @@ class Problem:
     @cached_property
     def as_ridge(self) -> Elastic | None:
         """Those weights, where the fit is a ridge fit on its active columns, and so has a hat matrix."""
-        return self.separable if self.squared else None
+        return self.separable if self.squared and self.layout.is_plain else None
 
     @cached_property
     def has_knots(self) -> bool:
@@ -200,12 +230,23 @@ class Problem:
         """The inverse link, where the loss shows one."""
         if self.declared.loss is None:
             return np.asarray
-        return links.inverse_link(self.declared_loss, self.given.observed[0])
+        if links.is_multinomial(self.loss, self.layout.tasks):
+            return links.softmax
+        bare, y = losses.total(self.stated.loss, self.given, with_offset=False), self.given.observed[0]
+        is_plain = not bare.further and bare.variable.shape == y.shape
+        return links.inverse_link(losses.packed(bare)[0], y.ravel()) if is_plain else None
 
     # Values at a point.
 
     def intercept_of(self, coefs: Array, levels: Any) -> Any:
-        return self.origin.value + levels - coefs @ self.data.x_mean.value
+        if not self.has_intercept:
+            return np.zeros(coefs.shape[:-1] + self.layout.shape[1:])
+        if not self.layout.is_stacked:
+            return self.origin.value + levels - coefs @ self.data.x_mean.value
+        layout, means = self.layout, self.given.x_mean.value
+        origin = np.reshape(self.origin.value[: layout.tasks], layout.shape[1:])
+        found = origin + layout.every_level(coefs) - np.tensordot(layout.coef(coefs), means, (coefs.ndim - 1, 0))
+        return found - found.mean(axis=-1, keepdims=True) if layout.ignores_shifts else found
 
     def penalty_at(self, coefs: Array) -> Any:
         value = np.zeros(coefs.shape[:-1]) if self.penalty is None else self.penalty.value(coefs)
@@ -229,43 +270,35 @@ class Problem:
         return float(residual @ residual + self.data.total * level**2)
 
 
-def _loss(given: Data, declared: Declarations) -> tuple[Data, bool, Sum, Mean, float]:
-    """(data, squared, loss, origin, spread): the loss as terms, in a variable that is centred."""
-    if declared.loss is None:
-        return _squared_loss(given)
-    tree, eta = declared.total_loss(given)
-    loss = recognise(tree, eta)
-    if (data := _as_least_squares(given, loss)) is not None:
-        return _squared_loss(data)
-    # Any origin gives the same problem. The median of the places where terms bend keeps it accurate.
-    bends = links.bends(tree, eta.size)
-    origin = float(np.median(bends)) if given.intercept else 0.0
-    distances = np.abs(bends - origin)
-    spread = float(np.median(distances[distances > 0])) if distances.any() else 1.0
-    centred = recognise(affine.translated(tree, eta, origin), eta) if origin else loss
-    return given, False, centred, Mean(origin, 0.0), spread
+def _layout(given: Data, stated: Statement, total: Declaration | None, loss: losses.Loss) -> Layout:
+    shape, variables = stated.shape(given), stated.further(total)
+    if given.offset is not None and total is None and given.offset.shape != given.rows.y.shape:
+        raise InputError(f"offset must have the shape of y, {given.rows.y.shape}.")
+    if stated.loss and stated.loss.further:
+        stated.require_own_rows(stated.loss, total)
+    has_own = bool(total and (total.further or total.trees[1:]))
+    if len(shape) == 1 and not has_own and (loss.squared or not loss.terms.is_coupled):
+        return Layout(shape, variables=variables)
+    ignores_shifts = not has_own and loss.terms.ignores_shifts
+    has_levels = given.intercept and not loss.squared  # centring finds those of squared loss
+    return Layout(shape, True, (math.prod(shape[1:]) - ignores_shifts) * has_levels, variables, ignores_shifts)
 
 
-def _squared_loss(data: Data) -> tuple[Data, bool, Sum, Mean, float]:
-    loss = Sum.of_squares(data.target)
-    return data, True, loss, data.y_mean, data.length / data.total**0.5 or 1.0
+def _read_by(total: Declaration | None, layout: Layout) -> Array:
+    """The places of the further variables that the loss reads."""
+    places = [layout.further.free_places(variable) for variable in total.further] if total else []
+    return np.concatenate(places) if places else NO_PLACES
 
 
-def _as_least_squares(given: Data, loss: Sum) -> Data | None:
-    """The data for which the loss is the plain RSS, if it is  sum_i w_i (eta_i - y_i)^2  for some w and y."""
-    term = loss.terms[0] if len(loss.terms) == 1 else None
-    if not isinstance(term, Composite) or not isinstance(term.function, Square) or loss.constant:
-        return None
-    A, b = term.argument.matrix(given.n), term.argument(np.zeros(given.n))
-    if not term.argument.reads_one_entry_a_row or not np.array_equal(A.indices, np.arange(given.n)):
-        return None
-    targets, weights = -b / A.data + 0.0, term.function.weights * A.data**2
-    if all(map(np.array_equal, (targets, weights), given.observed)):
-        return given
-    X, y, w = given.rows
-    used = slice(None) if w is None else w > 0
-    y, w = y.copy(), np.zeros(len(y))
-    y[used], w[used] = targets, weights
-    if np.array_equal(weights, given.observed[1]):
-        return given.with_response(y)
-    return replace(prepare(X, y, w, given.intercept, given.labels), unrounded=(given.unrounded[0], None, None))
+def _origin(origin: Mean, layout: Layout, data: Data) -> Mean:
+    """For a stacked design, with an entry for each of its rows."""
+    if not layout.is_stacked:
+        return origin
+    rows, more = len(data.design.ones), data.design.extra.shape[0]
+    return Mean(*(np.pad(np.tile(part * np.ones(layout.tasks), rows), (0, more)) for part in origin))
+
+
+def _eta_as_matrix(data: Data, origin: Mean, total: Any) -> tuple[Array, Array]:
+    """A and b, with eta = A x + b."""
+    rows = total.variable.size
+    return (data.design.dense() / np.sqrt(data.observed[1])[:, None])[:rows], origin.value[:rows]

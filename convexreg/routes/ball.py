@@ -30,15 +30,19 @@ class Search(Protocol):
     def penalty(self) -> float: ...
 
     def slope(self) -> float:
-        """dP / dlam"""
+        """dP / dlam; 0 where it is not known."""
 
 
 def multiplier(search: Search, t: float, lam: float) -> float:
     """The lam at which P = t, by Newton's method inside a bracket; 0 if the ball seems slack."""
     low, high, first = 0.0, math.inf, lam
+    last: tuple[float, float] | None = None
     while lam > NO_LAM * first:
         search.minimise(lam)
         excess, slope = search.penalty - t, search.slope()
+        if slope == 0 and last is not None and last[0] != lam:  # take a secant's
+            slope = (excess - last[1]) / (lam - last[0])
+        last = lam, excess
         low, high = (lam, high) if excess > 0 else (low, lam)
         step = -excess / slope if slope < 0 else -math.inf
         if abs(step) <= SAME_LAM * lam or abs(excess) <= ROUNDING * t or high - low <= SAME_LAM * lam:

@@ -30,6 +30,7 @@ def pins_every_column(problem: Problem) -> bool:
     for rule in problem.confines:
         if isinstance(rule, LinearConstraint) and rule.equality and rule.argument.reads_one_entry_a_row:
             pinned[rule.argument.A.indices] = True
+    pinned[problem.layout.level_places] = True
     return bool(pinned.all())
 
 

@@ -14,9 +14,9 @@ from convexreg.problem.problem import Problem
 from convexreg.problem.solution import INFINITE_LAM, UNPENALISED, Solution, Strength
 from convexreg.routes import causes, dual_norms, table
 from convexreg.routes.conic import least
-from convexreg.routes.conic.frame import Frame, sizes
+from convexreg.routes.conic.frame import Frame, sizes, with_step_witness
 from convexreg.routes.conic.multiplier import Directions, Rate
-from convexreg.routes.intercept import best_level
+from convexreg.routes.intercept import best_level, with_best_levels
 from convexreg.routes.judge import Answer, at_least_penalty, judge
 from convexreg.routes.simplex import route as simplex
 from convexreg.terms.constraints import Constraint, LinearConstraint
@@ -75,7 +75,7 @@ def _most_penalised(problem: Problem, routes: Sequence[table.Route]) -> Answer |
     for find in (dual_norms.lambda_max, _by_cones):
         if (rate := find(problem, fit)) is not None:
             found = solution._replace(lam=rate.value, witness=rate.witness or solution.witness, least=True, state=None)
-            if (answer := judge(problem, ball, found)).ok:
+            if (answer := _at_rate(problem, ball, found)).ok:
                 break
     return answer
 
@@ -92,6 +92,8 @@ def _empty_fit(problem: Problem) -> Solution | None:
     zero = np.zeros(problem.data.p)
     if simplex.accepts(problem):
         return simplex.at_zero(problem)
+    if problem.layout.levels:
+        return Solution(with_best_levels(problem, zero), route="dual norm", error=0.0) if problem.smooth else None
     if problem.loss.smooth:
         return Solution(zero, best_level(problem, zero), route="dual norm", error=0.0)
     twin = problem.loss_squared
@@ -114,7 +116,15 @@ def with_least_multiplier(problem: Problem, strength: Strength, answer: Answer) 
         raise
     if rate.witness is None or not rate.value < answer.certificate.lam * (1 - DISTINCT):
         return answer
-    return judge(problem, strength, answer.solution._replace(lam=rate.value, witness=rate.witness))
+    return _at_rate(problem, strength, answer.solution._replace(lam=rate.value, witness=rate.witness))
+
+
+def _at_rate(problem: Problem, strength: Strength, found: Solution) -> Answer:
+    """The linear problem that gave lam may leave its other dual variables a digit short."""
+    answer = judge(problem, strength, found)
+    if answer.ok or not 0 < found.lam < math.inf:
+        return answer
+    return again if (again := judge(problem, strength, with_step_witness(problem, found))).ok else answer
 
 
 def _moves_below(problem: Problem, fit: Solution) -> bool:
@@ -135,7 +145,7 @@ def greatest_multiplier(problem: Problem, strength: Strength, answer: Answer) ->
     rate = Directions(problem, coef, level).greatest()
     if rate.witness is None or not rate.value > lam * (1 + DISTINCT):
         return lam
-    if not judge(problem, strength, answer.solution._replace(lam=rate.value, witness=rate.witness)).ok:
+    if not _at_rate(problem, strength, answer.solution._replace(lam=rate.value, witness=rate.witness)).ok:
         raise CertificationError("The greatest multiplier could not be certified.")
     return rate.value
 

@@ -17,11 +17,13 @@ from convexreg.inputs import Array
 from convexreg.problem.problem import Problem
 from convexreg.problem.solution import INFINITE_LAM, UNPENALISED, Solution, Strength, Witness
 from convexreg.routes.conic import least, rays
+from convexreg.routes.noise import without_noise
 from convexreg.routes.repair import repaired
 from convexreg.terms.general import General
 
 FAINT = 1e-5  # a row with less than this share of the greatest curvature may be fading along a ray
 SHORTER = 4e-10  # costs at most twice this share of the objective, which the gap allows
+NOISE = 1e-14  # of the objective's terms: a multiplier that is worth less is rounding
 INTERPOLATES = 1e-9  # a loss under this share of the empty model's may be rounding
 
 
@@ -70,9 +72,15 @@ def at_least_penalty(problem: Problem) -> Problem:
 def _other_witnesses(
     problem: Problem, strength: Strength, solution: Solution, failed: Certificate, policy: Policy | None
 ) -> Iterator[Witness]:
-    if failed.verdict is Verdict.refuted or not failed.slackness.ok:
+    if failed.verdict is Verdict.refuted:
         return
     point = Claim.of(problem, strength, solution)
+    if not problem.data.norms.all() and not solution.witness.is_empty:
+        point = point._replace(witness=without_noise(point, max(NOISE, policy.excused if policy else 0.0)))
+        yield point.witness
+        failed = check(problem, strength, solution := solution._replace(witness=point.witness), policy)
+    if not failed.slackness.ok:
+        return
     if (point.lam == 0 or point.penalty == 0) and _interpolates(point):
         terms = problem.loss.terms
         zeros = [None if isinstance(term, General) else 0 * term.argument(point.eta.value) for term in terms]
@@ -125,7 +133,7 @@ def _may_fall_for_ever(problem: Problem, strength: Strength, solution: Solution,
     elif strength.ball and problem.penalty is not None:
         slack = strength.value - problem.penalty_at(solution.coef) > tolerance * problem.penalty.magnitude(beta)
         strength = UNPENALISED if slack or solution.lam == 0 else strength
-    elif not certificate.balance.penalty.any():
+    elif not certificate.balance.penalty.any() and "penalty" not in fades:
         strength = UNPENALISED
     slacks = [rule.slack(beta) for rule in problem.constraints]
     binding = [slack <= tolerance * scale for slack, scale in slacks]
@@ -133,8 +141,10 @@ def _may_fall_for_ever(problem: Problem, strength: Strength, solution: Solution,
 
 
 def is_held_by_penalty(problem: Problem) -> bool:
-    """Whether no coefficient can run off at lam > 0. The intercept alone could only with all its gradient one way."""
-    return problem.penalty is not None and problem.penalty.is_coercive and problem.loss.is_bounded_below
+    """Whether no coefficient can run off at lam > 0. An intercept alone could only with all its gradient one way."""
+    if problem.penalty is None or not problem.loss.is_bounded_below:
+        return False
+    return bool(np.delete(problem.penalty.confines, problem.layout.level_places).all())
 
 
 def _has_faint_rows(problem: Problem, solution: Solution) -> bool:

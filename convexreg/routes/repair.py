@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import numpy as np
 import scipy.linalg
-import scipy.sparse as sp
 from scipy.sparse.linalg import LinearOperator, lsmr
 
 from convexreg.certify.balance import Balance, minorants, tangents
@@ -18,7 +17,7 @@ from convexreg.certify.policy import TO_ROUNDING
 from convexreg.inputs import EPS, Array
 from convexreg.problem.design import Design
 from convexreg.problem.solution import Witness
-from convexreg.rounding import ROUNDING, TINY
+from convexreg.rounding import DEPENDENT, ROUNDING, TINY
 from convexreg.terms.smooth import Linear
 
 MAX_DENSE = 2e7  # entries of X, past which a factorisation would cost more than the fit
@@ -36,12 +35,17 @@ def repaired(claim: Claim, stalled: bool = False) -> Witness | None:
     """
     problem, witness = claim.problem, claim.witness
     curved = [k for k, term in enumerate(problem.loss.terms) if term.smooth and not isinstance(term.function, Linear)]
-    if len(curved) != 1 or not (term := problem.loss.terms[curved[0]]).argument.is_selection:
+    if len(curved) != 1:
+        return None
+    if not (term := problem.loss.terms[curved[0]]).argument.is_selection and not problem.loss.is_coupled:
         return None
     duals = list(witness.loss) or [None] * len(problem.loss.terms)
     duals[curved[0]] = None
     claim = claim._replace(witness=witness._replace(loss=tuple(duals)))
     balance = minorants(claim) if stalled else tangents(claim, TO_ROUNDING.kkt)
+    if problem.loss.is_coupled:
+        duals[curved[0]] = term.argument.A @ _shift_of_eta(claim, balance)
+        return witness._replace(loss=tuple(duals))
     first, second = term.function.derivatives(term.argument(claim.eta.value))
     A = term.argument.matrix(len(claim.eta.value))
     curvature = np.bincount(A.indices, second * A.data**2, A.shape[1])
@@ -49,6 +53,15 @@ def repaired(claim: Claim, stalled: bool = False) -> Witness | None:
         return None
     duals[curved[0]] = first + term.argument.preimage(_dual_step(claim, balance, curvature))
     return witness._replace(loss=tuple(duals))
+
+
+def _shift_of_eta(claim: Claim, balance: Balance) -> Array:
+    """Newton's step itself, which is the witness for a coupled term."""
+    problem, columns = claim.problem, np.flatnonzero(np.logical_or(balance.residual, claim.beta.value))
+    lengths, root = problem.data.lengths[columns], np.sqrt(problem.data.observed[1])
+    Z = problem.data.design.take(columns).dense() / root[:, None] / lengths
+    hessian, target = np.nan_to_num(problem.loss.hessian(claim.eta.value, Z)), np.nan_to_num(balance.residual[columns])
+    return -Z @ np.linalg.lstsq(hessian, target / lengths, rcond=DEPENDENT)[0]
 
 
 def _dual_step(claim: Claim, balance: Balance, curvature: Array) -> Array:
@@ -62,7 +75,12 @@ def _dual_step(claim: Claim, balance: Balance, curvature: Array) -> Array:
         if problem.data.intercept:
             return root * _shortest(design, rows, root, np.append(target, -balance.theta.slope.sum()), prices)
         return root * _shortest(design, rows, None, target, prices)
-    has_gram = design is problem.data.design and design.shape[0] > len(columns) and not design.sparse
+    has_gram = (
+        design is problem.data.design
+        and design.shape[0] > len(columns)
+        and not design.sparse
+        and problem.layout.is_plain
+    )
     if has_gram and (step := _solved(problem.data.gram, target)) is not None:
         return design.predict(step)
     return root * _shortest(design, root, None, target, prices)
@@ -72,7 +90,8 @@ def _shortest(design: Design, rows: Array, extra: Array | None, target: Array, p
     """The shortest v with  B'v = target,  for B = [diag(rows) design, extra]; failing that, the cheapest miss."""
     if not len(target):
         return np.zeros(len(rows))
-    if design.shape[0] * design.shape[1] > (MAX_DENSIFIED if design.sparse else MAX_DENSE):
+    is_dense = isinstance(design, Design) and not design.sparse
+    if design.shape[0] * design.shape[1] > (MAX_DENSE if is_dense else MAX_DENSIFIED):
         return _by_iteration(design, rows, extra, target)
     B = rows[:, None] * design.dense()
     B = B if extra is None else np.column_stack([B, extra])
@@ -97,10 +116,7 @@ def _solved(gram: Array, target: Array) -> Array | None:
 
 def _by_iteration(design: Design, rows: Array, extra: Array | None, target: Array) -> Array:
     (n, p), last = design.shape, np.zeros((0, len(rows))) if extra is None else extra[None]
-    squares = design.base.power(2) if sp.issparse(design.base) else design.base**2
-    lengths = np.sqrt(
-        np.append((rows if design.root is None else rows * design.root) ** 2 @ squares, (last**2).sum(axis=1))
-    )
+    lengths = np.sqrt(np.append(design.squares(rows**2), (last**2).sum(axis=1)))
     lengths[lengths == 0] = 1
     transposed = LinearOperator(
         (len(target), n),

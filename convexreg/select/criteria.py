@@ -72,6 +72,8 @@ def grid_of(model: Model, lams: Any, ts: Any, s: Any) -> tuple[str, Array]:
     """The grid's parameter and values. By default lam falls geometrically from lambda_max."""
     if model.penalty is None:
         raise InputError("This model has no penalty, so there is no strength to choose.")
+    if model.problem.stated.several:
+        raise InputError("With several penalties, choose their strengths by select.cv.")
     if lams is ts is s is None:
         return "lam", model.default_lams
     keyword, values = inputs.one_of(lams=lams, ts=ts, s=s)
@@ -132,6 +134,7 @@ def degrees_of_freedom(fit: Fit, *, unbiased: bool = False) -> float:
     For ridge the added term is lam I. `unbiased` gives Stein's estimate, which for the lasso is the
     number of non-zero coefficients (Zou, Hastie and Tibshirani, 2007).
     """
+    fit = fit.single
     return _parameters(fit.model.problem, fit.coef, fit.lam, not inputs.flag(unbiased, "unbiased"))
 
 
@@ -190,7 +193,7 @@ def model_error(coef: Any, truth: Any, covariance: Any) -> float:
     """ME = (coef - truth)' V (coef - truth), where V is the covariance of a new, centred row."""
     V, names = inputs.matrix(covariance, "covariance"), inputs.column_names(covariance)
     if isinstance(coef, Fit):
-        labels = coef.model.problem.data.labels
+        labels = coef.model.problem.given.labels
         coef = dict(zip(labels, coef.coef, strict=True)) if labels else coef.coef
     coef = getattr(coef, "coef", coef)
     if not names and inputs.is_labelled(coef):

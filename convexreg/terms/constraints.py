@@ -13,8 +13,9 @@ import numpy as np
 from cvxpy.atoms.elementwise.power import Power
 from cvxpy.constraints import Equality
 
+from convexreg.cones import explicit
 from convexreg.cones.canonical import canonical
-from convexreg.cones.program import Block, variable_sizes
+from convexreg.cones.program import Block, Entries, variable_sizes
 from convexreg.inputs import Array
 from convexreg.rounding import ROUNDING
 from convexreg.terms.general import Form, General, lagrangian
@@ -35,6 +36,10 @@ class Constraint(Term):
 
     def multiplier(self, dual: Any) -> Array:
         raise NotImplementedError
+
+    def allowed(self, multiplier: Array) -> Array:
+        """The nearest multiplier of the right sign."""
+        return multiplier if self.equality else np.maximum(multiplier, 0)
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,7 +81,7 @@ class LinearConstraint(Constraint):
         return self._plane(mu)._replace(snapped=bool(np.count_nonzero(mu * slack)))
 
     def minorant(self, x: Point, weight: Any, dual: Any) -> Plane:
-        mu = self.multiplier(dual) if self.equality else np.maximum(self.multiplier(dual), 0)
+        mu = self.allowed(self.multiplier(dual))
         distance = np.maximum(np.abs(self.argument(x.value)) - ROUNDING * self.argument.absolute(x.terms), 0)
         return self._plane(mu)._replace(excess=np.vecdot(np.abs(mu), distance))
 
@@ -93,6 +98,10 @@ class GeneralConstraint(Constraint, General):
 
     def value(self, x: Array, terms: Array | None = None) -> Any:
         return expressions.evaluate(self.tree, x)
+
+    def form(self, quadratic: bool, *points: Array, typical: bool = False) -> Form:
+        """A square in a constraint is always a cone."""
+        return super().form(False, *points, typical=typical)
 
     def _compile(self, tree: Any, quadratic: bool) -> Block:
         return canonical(self.variable, self.variable.size, cp.Constant(0.0), [tree <= 0])
@@ -125,13 +134,36 @@ class ConeSet(GeneralConstraint):
         return self._block
 
     def slack(self, x: Point, dual: Any = None) -> tuple[Array, Array]:
-        block, both = self._block, np.concatenate([x.value, dual.auxiliary])
+        block, both = self._block, np.append(x.value, dual.auxiliary if dual else [])
         sizes = np.maximum(np.abs(both), variable_sizes(block, x.scale))
         scale = block.cones.shared(block.A.terms(sizes, len(block.b)) + np.abs(block.b))
         return -np.abs(block.cones.project(-block.slack(both)).z), scale  # by Moreau, the way out of the cones
 
     def multiplier(self, dual: Any) -> Array:
         return np.zeros(self.shape)
+
+
+class ConeConstraint(ConeSet):
+    """One of cvxpy's explicit cones:  `argument`(x) lies in it, where `rows` made that from the constraint's own."""
+
+    def __init__(self, rule: Any, size: int) -> None:
+        (self.rows, cones), self.shapes = explicit.rows_of(rule), [arg.shape for arg in rule.args]
+        A, b = affine(cp.hstack([cp.vec(arg, order="C") for arg in rule.args]), size)
+        self.argument = Map(pruned(self.rows @ A), self.rows @ b)
+        entries = self.argument.A.tocoo()
+        negated = Entries(entries.row.astype(int), entries.col.astype(int), -entries.data)
+        super().__init__(Block(np.zeros(size), A=negated, b=self.argument.b, cones=cones))
+
+    def multiplier(self, dual: Any) -> Array:
+        return np.zeros(self.shape) if dual is None else dual.z
+
+    def allowed(self, multiplier: Array) -> Array:
+        return self._block.cones.project(multiplier).z
+
+    def by_argument(self, values: Array) -> list[Array]:
+        """From one value for each row, an array for each of the constraint's arguments."""
+        parts = np.split(values @ self.rows, np.cumsum([np.prod(shape, dtype=int) for shape in self.shapes]))
+        return [part.reshape(shape) for part, shape in zip(parts, self.shapes, strict=False)]
 
 
 def nonnegativity(size: int) -> LinearConstraint:
@@ -141,6 +173,8 @@ def nonnegativity(size: int) -> LinearConstraint:
 
 def rule_of(rule: Any, variable: cp.Variable) -> Constraint:
     """The term for a cvxpy constraint."""
+    if isinstance(rule, tuple(explicit.KINDS)):
+        return ConeConstraint(rule, variable.size)
     if is_affine_map(rule.expr):
         A, b = affine(rule.expr, variable.size)
         return LinearConstraint(Map(pruned(A), b), isinstance(rule, Equality), rule.shape)

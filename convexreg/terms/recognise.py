@@ -13,14 +13,17 @@ from cvxpy.atoms.elementwise.power import Power
 
 from convexreg.inputs import Array
 from convexreg.rounding import ROUNDING
+from convexreg.terms.coupled import LogSumExp, RiskSets
 from convexreg.terms.general import General
 from convexreg.terms.groups import Groups
 from convexreg.terms.kinked import Kinked
+from convexreg.terms.nuclear import Nuclear
 from convexreg.terms.smooth import Exponential, Huber, Linear, Logistic, Square
 from convexreg.terms.sorted_l1 import SortedL1
 from convexreg.terms.sums import Part, Sum
 from convexreg.terms.term import Composite, Map
 from convexreg.trees.affine import Affine, affine, flat, is_affine_map, multiples, pruned, spread, summands
+from convexreg.trees.atoms import RunningLogSumExp
 from convexreg.trees.rows import entries
 
 
@@ -28,7 +31,13 @@ class Unknown(Exception):
     """A rule met something that it has no closed form for."""
 
 
-def recognise(tree: Any, variable: cp.Variable) -> Sum:
+def recognise_loss(tree: Any, variable: cp.Variable) -> Sum:
+    """The same, with log-sum-exps as terms of their own where that makes the whole of it smooth."""
+    found = recognise(tree, variable, LOSS_RULES)
+    return found if found.has_curvature or not found.is_coupled else recognise(tree, variable)
+
+
+def recognise(tree: Any, variable: cp.Variable, rules: Rules | None = None) -> Sum:
     """A scalar convex expression as a sum of terms."""
     size, parts, general, constant = variable.size, [], [], 0.0
     for factor, subtree in multiples(tree):
@@ -36,7 +45,7 @@ def recognise(tree: Any, variable: cp.Variable) -> Sum:
         found = [Composite(Linear(linear))] if linear.any() else []
         for weights, atom in atoms:
             try:
-                terms, more = _rule_for(atom)(weights, atom, size)
+                terms, more = _rule_for(atom, rules)(weights, atom, size)
                 found, offset = found + terms, offset + more
             except Unknown:
                 general.append(_weighted(float(factor) * weights, atom, variable))
@@ -55,10 +64,11 @@ def _weighted(weights: Array, atom: Any, variable: cp.Variable) -> Any:
 
 Found = tuple[list[Composite], float]  # some terms, and a constant
 Rule = Callable[[Array, Any, int], Found]
+Rules = list[tuple[Any, Rule]]
 
 
-def _rule_for(atom: Any) -> Rule:
-    for kind, rule in RULES:
+def _rule_for(atom: Any, rules: Rules | None = None) -> Rule:
+    for kind, rule in rules or RULES:
         if isinstance(atom, kind):
             return rule
     raise Unknown
@@ -164,14 +174,18 @@ def _quadratic_form(weights: Array, atom: Any, size: int) -> Found:
     return _entrywise(Square, _affine(atom.args[0], size), weights * matrix.diagonal())
 
 
-def _euclidean(weights: Array, atom: Any, size: int) -> Found:
-    if atom.p != 2 or not isinstance(atom.axis, int | None):
+def _members(atom: Any) -> Array:
+    """For each entry of a reduction, a row of the entries of its argument that it reads."""
+    if not isinstance(atom.axis, int | None):
         raise Unknown
-    (A, b), shape = _affine(_unsigned(atom.args[0]), size), atom.args[0].shape
-    places = np.arange(len(b)).reshape(shape)
-    members = (
-        places.reshape(1, -1) if atom.axis is None else np.moveaxis(places, atom.axis, -1).reshape(len(weights), -1)
-    )
+    places = np.arange(atom.args[0].size).reshape(atom.args[0].shape)
+    return (places if atom.axis is None else np.moveaxis(places, atom.axis, -1)).reshape(atom.size, -1)
+
+
+def _euclidean(weights: Array, atom: Any, size: int) -> Found:
+    if atom.p != 2:
+        raise Unknown
+    (A, b), members = _affine(_unsigned(atom.args[0]), size), _members(atom)
     if members.shape[1] == 1:
         return _entrywise(Kinked, Affine(A[members[:, 0]], b[members[:, 0]]), -weights, weights)
     rows, used = members[weights > 0].ravel(), weights[weights > 0]
@@ -201,7 +215,25 @@ def _smooth(weights: Array, atom: Any, size: int) -> Found:
     return _entrywise(Logistic if isinstance(atom, cp.logistic) else Exponential, _affine(atom.args[0], size), weights)
 
 
-RULES: list[tuple[Any, Rule]] = [
+def _nuclear(weights: Array, atom: Any, size: int) -> Found:
+    if atom.args[0].ndim != 2:
+        raise Unknown
+    A, b = _affine(atom.args[0], size)
+    return [Composite(Nuclear(weights[0], atom.args[0].shape), Map(pruned(A), b))], 0.0
+
+
+def _log_sum_exp(weights: Array, atom: Any, size: int) -> Found:
+    (A, b), members = _affine(atom.args[0], size), _members(atom)[weights > 0]
+    function = LogSumExp(weights[weights > 0], np.full(len(members), members.shape[1]))
+    return [Composite(function, Map(pruned(A[members.ravel()]), b[members.ravel()]))], 0.0
+
+
+def _risk_sets(weights: Array, atom: Any, size: int) -> Found:
+    A, b = _affine(atom.args[0], size)
+    return [Composite(RiskSets(weights), Map(pruned(A), b))], 0.0
+
+
+RULES: Rules = [
     (cp.abs | cp.norm1, _absolute),
     (cp.maximum | cp.minimum, _larger),
     (Power, _power),
@@ -211,4 +243,6 @@ RULES: list[tuple[Any, Rule]] = [
     (cp.norm_inf | cp.max | cp.sum_largest | cp.dotsort, _sorted),
     (HuberAtom, _huber),
     (cp.logistic | cp.exp, _smooth),
+    (cp.normNuc, _nuclear),
 ]
+LOSS_RULES: Rules = [*RULES, (cp.log_sum_exp, _log_sum_exp), (RunningLogSumExp, _risk_sets)]

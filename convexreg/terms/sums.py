@@ -13,11 +13,14 @@ import numpy as np
 import scipy.sparse as sp
 
 from convexreg.inputs import Array
+from convexreg.rounding import rounding_of_sum
 from convexreg.terms.constraints import Constraint, LinearConstraint, rule_of
+from convexreg.terms.coupled import Coupled, RiskSets
 from convexreg.terms.general import General
 from convexreg.terms.groups import Groups
 from convexreg.terms.kinked import Kinked
-from convexreg.terms.smooth import Huber, Linear, Square
+from convexreg.terms.nuclear import Nuclear
+from convexreg.terms.smooth import Exponential, Huber, Linear, Square
 from convexreg.terms.sorted_l1 import SortedL1
 from convexreg.terms.term import Composite, Map, Point, Term
 
@@ -96,7 +99,9 @@ class Sum:
         for number, part in enumerate(parts):
             if not part.is_separable:
                 family = type(part.term.function)
-                families.setdefault(number if family is SortedL1 else family, []).append(part.weighted)
+                families.setdefault(number if family in (SortedL1, Nuclear, RiskSets) else family, []).append(
+                    part.weighted
+                )
         known = [_gathered(terms, size) for terms in families.values()]
         return Sum(Separable.of(separable, size), (*known, *general), constant, separable)
 
@@ -165,19 +170,57 @@ class Sum:
     @cached_property
     def acts_entry_by_entry(self) -> bool:
         """Whether it is a sum of smooth functions of single entries, so that `derivatives` applies."""
-        return self.smooth and all(term.argument.reads_one_entry_a_row for term in self.terms)
+        return self.smooth and not self.is_coupled and all(term.argument.reads_one_entry_a_row for term in self.terms)
+
+    @cached_property
+    def coupled(self) -> list[Composite]:
+        return [term for term in self.others if isinstance(term, Composite) and isinstance(term.function, Coupled)]
+
+    @property
+    def is_coupled(self) -> bool:
+        """Whether its Hessian is less than the diagonal that `derivatives` gives, by F'F for each F of `couplings`."""
+        return bool(self.coupled)
+
+    def couplings(self, x: Array) -> list[tuple[Any, Any]]:
+        """For each coupled term, the two factors of its F."""
+        return [(term.function.shares(term.argument(x)), term.argument.A) for term in self.coupled]
+
+    def hessian(self, x: Array, Z: Array) -> Array:
+        """Z' (the Hessian at x) Z"""
+        found = (Z.T * self.derivatives(x)[1]) @ Z
+        for shares, A in self.couplings(x):
+            F = shares @ (A @ Z)
+            found -= F.T @ F
+        return found
+
+    @cached_property
+    def ignores_shifts(self) -> bool:
+        """Whether it is the same at x + c, as a log-sum-exp less a mean is."""
+        if not self.is_coupled or len(self.others) > len(self.coupled) or self.has_ridge:
+            return False
+        if any((term.argument.A @ np.ones(self.size) != 1).any() for term in self.coupled):
+            return False
+        weight = sum(term.function.weights.sum() for term in self.coupled)
+        return bool(abs(weight + self.separable.high.sum()) <= rounding_of_sum(self.size) * weight)
+
+    @property
+    def natural_spread(self) -> float | None:
+        """The change in an entry that moves an exponent by 1, if it has any."""
+        slopes = [t.argument.A.data for t in self.composites if isinstance(t.function, Exponential | Coupled)]
+        return float(1 / np.median(np.abs(slopes[0]))) if slopes and self.has_curvature else None
 
     @cached_property
     def has_curvature(self) -> bool:
-        """Whether it also has no straight pieces, on which Newton's method would be lost."""
+        """Whether `derivatives` applies, and it has no straight pieces on which Newton's method would be lost."""
         curved = [term for term in self.composites if not isinstance(term.function, Linear)]
-        return self.acts_entry_by_entry and bool(curved) and not any(isinstance(t.function, Huber) for t in curved)
+        has_derivatives = self.smooth and all(term.argument.reads_one_entry_a_row for term in self.terms)
+        return has_derivatives and bool(curved) and not any(isinstance(t.function, Huber) for t in curved)
 
     @cached_property
     def is_strictly_convex(self) -> bool:
         """Whether its minimisers over any subspace are one point, as the terms show it."""
         if self.has_curvature:
-            return bool(self.derivatives(np.zeros(self.size))[1].all())
+            return not self.is_coupled and bool(self.derivatives(np.zeros(self.size))[1].all())
         if len(self.terms) != 1 or len(self.composites) != 1:
             return False
         (term,) = self.composites  # one Euclidean norm has the minimisers of its square
@@ -207,13 +250,18 @@ class Sum:
         return len(kinked) == 1 and isinstance(kinked[0], SortedL1) and kinked[0].weights[-1] == 0
 
     @cached_property
-    def is_coercive(self) -> bool:
-        """Whether it grows without limit in every direction, as the terms show it."""
-        return self.is_nonneg and bool(((self.least_slopes > 0) | (self.separable.l2 > 0)).all())
+    def confines(self) -> Array:
+        """A mask of the entries that cannot grow without limit unless it does, as the terms show it."""
+        return self.is_nonneg & ((self.least_slopes > 0) | (self.separable.l2 > 0))
 
     @cached_property
     def is_bounded_below(self) -> bool:
         """As the terms show it: none is negative, or in no entry can the slope stay on one side of 0."""
+        if self.is_coupled and len(self.others) == 1 and (argument := self.coupled[0].argument).is_selection:
+            amounts = argument.preimage(-self.separable.high)
+            return (
+                self.coupled[0].function.covers(amounts) and not (argument.adjoint(amounts) + self.separable.high).any()
+            )
         if self.is_nonneg or not self.acts_entry_by_entry:
             return self.is_nonneg
         least, greatest = np.zeros((2, self.size))
@@ -233,7 +281,7 @@ class Sum:
     @cached_property
     def zeros(self) -> tuple[LinearConstraint, ...] | None:
         """Linear constraints that hold just where it is 0, for a sum of non-negative terms that can be 0."""
-        if len(self.composites) < len(self.terms):
+        if len(self.composites) < len(self.terms) or self.is_coupled:
             return None
         rules = []
         for term in self.terms:

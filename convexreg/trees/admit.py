@@ -20,7 +20,9 @@ from cvxpy.transforms.partial_optimize import PartialProblem
 
 from convexreg.errors import InputError, TooLargeError
 from convexreg.rounding import ROUNDING
+from convexreg.trees.atoms import Perspective
 from convexreg.trees.expressions import nodes, rebuilt
+from convexreg.trees.variables import require_continuous, variables_in
 
 MAX_DEPTH = 100  # each level of a tree costs cvxpy several of Python's 1,000 frames
 
@@ -35,19 +37,25 @@ def without_indicators(tree: Any) -> tuple[Any, list[Any]]:
 
 
 def taken(item: Any, what: str, variable: cp.Variable) -> Any:
-    """A convex expression or constraint in `variable` alone, which nothing outside can change."""
+    """A convex expression or constraint of a model, which nothing outside can change."""
     if not isinstance(item, cp.Expression | cp.Constraint):
         raise InputError(
             f"The {what} must be a cvxpy expression, not {type(item).__name__}. "
             "Write it with cvxpy's atoms, not with NumPy's functions."
         )
-    _require_readable(item, what)
-    if any(v.id != variable.id for v in item.variables()) or item.parameters():
-        raise InputError(
-            f"The {what} may depend on {variable.name()} alone. Pass a Parameter's value in its "
-            "place, and state a further variable as further columns of X."
-        )
-    if any(isinstance(node, special_index) or _is_rounded(node) for node in nodes(item)):
+    require_readable(item, what)
+    if item.parameters():
+        raise InputError(f"The {what} holds a cvxpy Parameter, which could change. Pass its value in its place.")
+    for further in variables_in([item], besides=variable):
+        require_continuous(further)
+        if further.attributes["PSD"] or further.attributes["NSD"]:
+            raise InputError(f"The variable {further.name()} is semidefinite. Say so with cp.lambda_min(...) >= 0.")
+    return as_written(item, what)
+
+
+def as_written(item: Any, what: str) -> Any:
+    """With true exponents and atoms that can be evaluated; it must be convex and finite."""
+    if any(isinstance(node, special_index | PerspectiveAtom) or _is_rounded(node) for node in nodes(item)):
         item = rebuilt(item, lambda leaf: leaf, _as_written)
     _require_convex(item, what)
     for constant in item.constants():
@@ -56,12 +64,12 @@ def taken(item: Any, what: str, variable: cp.Variable) -> Any:
     return item
 
 
-def _require_readable(item: Any, what: str) -> None:
+def require_readable(item: Any, what: str) -> None:
     """Refuse a tree that is too deep to walk, or whose value cvxpy finds only by solving."""
     layer = [item]
     for _ in range(MAX_DEPTH):
         for node in layer:
-            if isinstance(node, indicator | SuppFuncAtom | PartialProblem | PerspectiveAtom):
+            if isinstance(node, indicator | SuppFuncAtom | PartialProblem):
                 raise InputError(
                     f"The {what} holds cvxpy's {type(node).__name__}, which has no value that can be checked. "
                     "State its conditions with constraints=, or write the function with atoms."
@@ -90,6 +98,8 @@ def _as_written(atom: Any, args: list[Any]) -> Any:
     """The atom with its true exponent, and with its own copy of an index array."""
     if isinstance(atom, special_index):  # cvxpy copies constants, but not keys
         return special_index(args[0], copy.deepcopy(atom.key))
+    if isinstance(atom, PerspectiveAtom):
+        return Perspective.of(atom, args)
     if not _is_rounded(atom):
         return atom.copy(args)
     if isinstance(atom, PowerApprox):

@@ -185,22 +185,26 @@ def multiples(expr: Any, factor: Fraction = Fraction(1)) -> Iterator[tuple[Fract
 
 
 def summands(expr: Any, size: int) -> tuple[list[Summand], Array, float]:
-    """A scalar expression as  sum of the summands + c'x + constant."""
-    found, c, constant = [], np.zeros(size), 0.0
-    waiting = [(np.ones(1), expr)]
+    """A scalar expression in one variable as  sum of the summands + c'x + constant."""
+    parts, constant = weighted_parts(expr)
+    c = sum((weights for weights, node in parts if not node.args), np.zeros(size))
+    return [part for part in parts if part.atom.args], c, constant
+
+
+def weighted_parts(expr: Any) -> tuple[list[Summand], float]:
+    """A scalar expression as a sum of weighted atoms and variables, and a constant."""
+    found, constant, waiting = [], 0.0, [(np.ones(1), expr)]
     while waiting:
         weights, node = waiting.pop()
         if node.is_constant():
             constant += float(weights @ flat(node))
-        elif not node.args:
-            c = c + weights
         elif is_linear_atom(node):
             parts, offset = jacobians(node)
             constant += float(weights @ offset)
             waiting += [(_pulled_back(weights, J), arg) for arg, J in reversed(parts)]
         elif weights.any():
             found.append(Summand(weights, node))
-    return found, c, constant
+    return found, constant
 
 
 def _pulled_back(weights: Array, J: Any) -> Array:
@@ -208,7 +212,7 @@ def _pulled_back(weights: Array, J: Any) -> Array:
     return np.bincount(J.indices, np.repeat(weights, np.diff(J.indptr)) * J.data, J.shape[1]).astype(float, copy=False)
 
 
-def translated(expr: Any, x: cp.Variable, origin: float) -> Any:
+def translated(expr: Any, x: cp.Variable, origin: Array) -> Any:
     """expr(x + origin), with the origin folded into each affine part's constant.
 
     So y - x becomes (y - origin) - x, and a large mean of y costs no digits.
@@ -216,7 +220,7 @@ def translated(expr: Any, x: cp.Variable, origin: float) -> Any:
     if expr.is_constant():
         return expr
     if is_affine_map(expr) and not (expr.is_nonneg() or expr.is_nonpos()):  # DCP may need a declared sign
-        at_origin = evaluate(expr, np.full(x.size, origin)).ravel()
+        at_origin = evaluate(expr, origin).ravel()
         return Affine(affine(expr, x.size).A, at_origin).expression(x, expr.shape)
     return expr.copy([translated(arg, x, origin) for arg in expr.args])
 

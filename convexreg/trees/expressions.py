@@ -11,9 +11,12 @@ import numpy as np
 import scipy.sparse as sp
 from cvxpy.atoms.elementwise.huber import HuberAtom, HuberPerspectiveAtom
 from cvxpy.atoms.elementwise.power import Power
+from cvxpy.constraints import Inequality
 
 from convexreg.inputs import Array
 
+RATIOS = (cp.quad_over_lin, cp.MatrixFrac)
+LOGARITHMIC = (cp.log, cp.entr, cp.log_det)
 CLEAR_OF_ROUNDING = 1e-12  # an argument under this share of its usual size is a zero
 
 
@@ -52,6 +55,8 @@ def rebuilt(expr: Any, leaf: Callable[[Any], Any], atom: Callable[[Any, list[Any
 
     def walk(node: Any) -> Any:
         if not node.args:
+            if isinstance(node, cp.Parameter):
+                return cp.Constant(node.value)
             return leaf(node) if isinstance(node, cp.Variable) else node
         if id(node) not in done:
             args = [walk(arg) for arg in node.args]
@@ -59,7 +64,7 @@ def rebuilt(expr: Any, leaf: Callable[[Any], Any], atom: Callable[[Any, list[Any
         return done[id(node)]
 
     if isinstance(expr, cp.Constraint):
-        return type(expr)(*map(walk, expr.args))  # a copy would keep the constraint's id
+        return type(expr)(*map(walk, expr.args), *expr.get_data()[:-1])  # a copy would keep the constraint's id
     return walk(expr)
 
 
@@ -69,9 +74,17 @@ def nodes(expr: Any) -> Iterator[Any]:
         yield from nodes(arg)
 
 
+def domain_of(expr: Any) -> list[Any]:
+    """The inequalities that its atoms need in order to be finite."""
+    rules = [rule for node in nodes(expr) if node.args for rule in node._domain()]
+    return [rule for rule in rules if isinstance(rule, Inequality) and rule.variables() and rule.is_dcp()]
+
+
 def is_curved(atom: Any) -> bool:
     """Whether cvxpy's cones for this atom hold the constant 1, and so suit only arguments near 1."""
-    curved = isinstance(atom, Power | HuberAtom | cp.quad_over_lin | cp.QuadForm)
+    if isinstance(atom, RATIOS):  # their cones need a numerator of the denominator's size
+        return not atom.is_constant()
+    curved = isinstance(atom, Power | HuberAtom | cp.QuadForm) or type(atom) in (*LOGARITHMIC, cp.exp)
     return curved and not atom.args[0].is_constant() and all(arg.is_constant() for arg in atom.args[1:])
 
 
@@ -92,6 +105,10 @@ def argument_sizes(expr: Any, *points: Array, typical: bool = False) -> dict[int
             size = min(size, 4 * float(np.median(entries[entries > 0])))
         if size == 0 and fallback == 0:
             size = float(np.abs(point).max())
+        if isinstance(atom, RATIOS) and not atom.args[1].is_constant():
+            size /= np.abs(dense(values[1])).max()
+        if isinstance(atom, cp.exp):  # it is the value that must be near 1
+            size = 1.0 if typical else float(np.exp(np.max(values[0])))
         if isinstance(atom, HuberAtom):  # only the quadratic part has such a cone
             size = min(size, float(dense(atom.M.value)))
         if CLEAR_OF_ROUNDING * fallback < size < math.inf:
@@ -103,13 +120,22 @@ def argument_sizes(expr: Any, *points: Array, typical: bool = False) -> dict[int
 
 
 def balanced(expr: Any, sizes: dict[int, float]) -> Any:
-    """The same function, with each curved atom f of degree d written k^d f(a / k), for its k in `sizes`."""
+    """The same function, with each curved atom f of degree d written k^d f(a / k), for its k in `sizes`.
+
+    A logarithm is written log(a / k) + log k, and an exponential k exp(a - log k).
+    """
 
     def balance(atom: Any, args: list[Any]) -> Any:
         if (k := sizes.get(id(atom), 1.0)) == 1:
             return atom.copy(args)
         if isinstance(atom, HuberAtom):
             return k**2 * cp.huber(args[0] / k, dense(atom.M.value) / k)
+        if isinstance(atom, cp.exp):
+            return k * cp.exp(args[0] - math.log(k))
+        if isinstance(atom, cp.entr):
+            return k * cp.entr(args[0] / k) - math.log(k) * args[0] if args[0].is_affine() else atom.copy(args)
+        if type(atom) in LOGARITHMIC:
+            return atom.copy([args[0] / k]) + math.log(k) * (args[0].shape[0] if isinstance(atom, cp.log_det) else 1)
         degree = float(dense(atom.p.value)) if isinstance(atom, Power) else 2.0
         return k**degree * atom.copy([args[0] / k, *args[1:]])
 

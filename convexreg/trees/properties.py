@@ -12,6 +12,7 @@ from cvxpy.utilities.power_tools import is_power2
 
 from convexreg.inputs import Array
 from convexreg.trees.affine import affine, is_affine_map, is_linear_atom, jacobians
+from convexreg.trees.atoms import RunningLogSumExp
 from convexreg.trees.expressions import dense, evaluate, nodes, numeric
 
 # f(k a) = k f(a) for k > 0.
@@ -22,8 +23,9 @@ HOMOGENEOUS: Any = (
 # Real-analytic wherever they are finite and have a slope.
 ANALYTIC: Any = (
     *(cp.exp, cp.logistic, cp.log_sum_exp, cp.log, cp.entr, cp.kl_div, cp.rel_entr, cp.xexp),
-    *(Power, cp.quad_over_lin, cp.QuadForm),
+    *(Power, cp.quad_over_lin, cp.QuadForm, RunningLogSumExp),
 )
+DIFFERENTIABLE: Any = (HuberAtom, cp.exp, cp.logistic, cp.log_sum_exp, cp.QuadForm, RunningLogSumExp)
 
 
 def degree(expr: Any) -> float | None:
@@ -62,7 +64,7 @@ def is_differentiable(expr: Any) -> bool:
 
 
 def _has_no_kink(atom: Any) -> bool:
-    if is_linear_atom(atom) or isinstance(atom, HuberAtom | cp.exp | cp.logistic | cp.log_sum_exp | cp.QuadForm):
+    if is_linear_atom(atom) or isinstance(atom, DIFFERENTIABLE):
         return True
     if isinstance(atom, Power):  # cvxpy confines other powers to x >= 0, and the edge is a kink
         return (atom.args[0].is_nonneg() and atom.p.value >= 1) or is_power2(atom.get_data()[0])

@@ -42,7 +42,7 @@ def excess(best: Fit, coef: Array, level: float, f: Objective | None = None) -> 
     problem = best.model.problem
     if f is None:
         f = problem.loss_at if best.strength.ball else lagrangian(best)
-    least = f(best.coef, best.level)
+    least = f(best.point, best.level)
     empty_loss = problem.loss_at(np.zeros(len(coef)), 0.0)
     scale = max(abs(least), LEAST_SCALE * abs(empty_loss), TINY)
     return Excess(f(coef, level) - least, scale)
@@ -58,5 +58,5 @@ def lagrangian(best: Fit) -> Objective:
 
 def rounding_at(best: Fit, scale: float) -> float:
     """(|r| + e)^2 - |r|^2: what rounding the fit by e can add to a sum of squares |r|^2 = `scale`."""
-    error = 2 * ROUNDING * np.abs(best.coef) @ best.model.problem.data.norms  # once in coef, once in X coef
+    error = 2 * ROUNDING * np.abs(best.point) @ best.model.problem.data.norms  # once in coef, once in X coef
     return float(error * (error + 2 * math.sqrt(scale)))

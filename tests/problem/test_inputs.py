@@ -13,6 +13,7 @@ from helpers import close, simulated
 from joblib import parallel_config
 
 import convexreg as cr
+from convexreg.memory import require_memory
 
 X, y = simulated(0, 6, 3)
 
@@ -90,9 +91,9 @@ def test_an_address_space_limit_is_respected():
 
 def test_memory_is_checked_without_the_resource_module(monkeypatch):
     monkeypatch.setitem(sys.modules, "resource", None)
-    cr.inputs.require_memory(2**26, "A small array")
+    require_memory(2**26, "A small array")
     with pytest.raises(cr.TooLargeError):
-        cr.inputs.require_memory(2**60, "A huge array")
+        require_memory(2**60, "A huge array")
 
 
 def test_the_callers_arrays_and_the_model_are_separate():

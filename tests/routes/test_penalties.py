@@ -62,7 +62,7 @@ def holds_its_identities(model, t, unique=True, values=lambda lam: None):
 def test_the_oracle_rejects_a_wrong_fit_and_its_own_silence(monkeypatch):
     fit = cr.fused_lasso(*simulated(0)).solve(lam=5)
     with pytest.raises(AssertionError, match="cvxpy reaches"):
-        assert_least(dataclasses.replace(fit, coef=1.001 * fit.coef))
+        assert_least(dataclasses.replace(fit, point=1.001 * fit.coef))
     monkeypatch.setattr("oracle.SOLVERS", {})
     with pytest.raises(AssertionError, match="no answer"):
         assert_least(fit)
@@ -199,7 +199,7 @@ def test_a_constraints_multiplier_is_the_price_of_its_bound(standardize):
         ({"penalty": cp.abs}, {"lam": 1}, cr.InputError, "scalar"),
         ({"penalty": lambda b: np.abs(b).sum()}, {"lam": 1}, cr.InputError, "NumPy"),
         ({"penalty": lambda b: 1.0}, {"lam": 1}, cr.InputError, "cvxpy expression"),
-        ({"penalty": lambda b: cp.norm1(b - cp.Variable())}, {"lam": 1}, cr.InputError, "beta alone"),
+        ({"penalty": lambda b: cp.norm1(b - cp.Parameter())}, {"lam": 1}, cr.InputError, "Parameter"),
         ({"constraints": lambda b: [b >= 1, cp.sum(b) <= 0]}, {}, cr.InfeasibleError, "cannot all be met"),
         ({"constraints": lambda b: [b >= 1e-9, b[0] <= 0]}, {}, cr.InfeasibleError, "cannot all be met"),
         ({"penalty": cp.norm1, "constraints": lambda b: [b >= 1]}, {"t": 7}, cr.InfeasibleError, "least value, 8"),

@@ -7,7 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from convexreg.inputs import EPS, Array, require_memory
+from convexreg.inputs import EPS, Array
+from convexreg.memory import require_memory
 from convexreg.problem.data import Data
 from convexreg.problem.elastic import Elastic
 from convexreg.rounding import ROUNDING

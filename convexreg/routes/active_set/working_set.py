@@ -9,7 +9,8 @@ from __future__ import annotations
 import numpy as np
 from scipy.linalg.lapack import dpotrf
 
-from convexreg.inputs import EPS, Array, require_memory
+from convexreg.inputs import EPS, Array
+from convexreg.memory import require_memory
 from convexreg.problem.data import Data
 from convexreg.problem.design import Design
 from convexreg.problem.elastic import Elastic

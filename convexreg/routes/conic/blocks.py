@@ -11,14 +11,15 @@ import numpy as np
 
 from convexreg.cones.cones import NONNEG, SOC, ZERO, Cones, joined
 from convexreg.cones.program import NOTHING, Block, Entries, stack
-from convexreg.inputs import Array, require_memory
+from convexreg.inputs import Array
+from convexreg.memory import require_memory
 from convexreg.terms.constraints import LinearConstraint
 from convexreg.terms.general import ConeDual, General
 from convexreg.terms.groups import Groups
 from convexreg.terms.kinked import Kinked
 from convexreg.terms.smooth import Linear, Square
 from convexreg.terms.sorted_l1 import SortedL1
-from convexreg.terms.term import Composite, Homogeneous, Map
+from convexreg.terms.term import Composite, Map
 
 BYTES_A_CONE_ROW = 2000  # about what the program, Clarabel and Newton's factor take between them
 
@@ -70,12 +71,12 @@ class Compiler:
         """What cvxpy is to compile for a term, or None if its cones are written out below."""
         if isinstance(term, General):
             return term
-        if isinstance(term, LinearConstraint) or isinstance(h := term.function, Homogeneous | Linear):
+        if isinstance(term, LinearConstraint) or type(h := term.function) in WRITTEN_OUT.keys() - {Square}:
             return None
         if quadratic and isinstance(h, Square):
             return None
         if id(term) not in self._generals:
-            a = cp.Variable(len(h.weights))
+            a = cp.Variable(term.argument.matrix(self.size).shape[0])
             self._generals[id(term)] = General(h.expression(a), a)
         return self._generals[id(term)]
 

@@ -25,7 +25,7 @@ from convexreg.problem.problem import Problem
 from convexreg.problem.solution import Solution, Strength
 from convexreg.rounding import ROUNDING
 from convexreg.routes.conic import loss_blocks, subspace
-from convexreg.routes.conic.frame import Frame, sizes
+from convexreg.routes.conic.frame import Frame, sizes, with_step_witness
 from convexreg.routes.conic.least import SOLVED, UNIT, same_fit
 from convexreg.terms.smooth import Exponential, Logistic
 
@@ -66,7 +66,7 @@ def solve(problem: Problem, strength: Strength, stalled: Array, solver: str) -> 
             coef = subspace.rounded(here[:p], COARSER * np.abs(exponents * here).sum(axis=1).max() / deviations)
             drift = point.drift and point.drift(p)
             error = None if drift is None else problem.relative(drift, coef)
-            yield _with_witness(problem, Solution(coef, here[p], lam, route=f"{solver}, refined", error=error))
+            yield with_step_witness(problem, Solution(coef, here[p], lam, route=f"{solver}, refined", error=error))
 
 
 def _tails(problem: Problem, point: Array) -> Tails | None:
@@ -95,8 +95,3 @@ def _loss(exponents: Array, offsets: Array, is_charged: bool) -> Block:
 def _multiplier(of_logarithm: float, exponents: Array) -> float:
     """By the chain rule. One that underflows is rounded up, since 0 would call the ball slack."""
     return max(of_logarithm * math.exp(logsumexp(exponents)), math.ulp(0.0)) if of_logarithm > 0 else 0.0
-
-
-def _with_witness(problem: Problem, found: Solution) -> Solution:
-    frame = Frame.near(problem, Strength(False, found.lam), sizes(problem, coef=found.coef), found.coef)
-    return found._replace(witness=frame.witness(frame.proximal_step(np.append(found.coef, found.level))))

@@ -13,7 +13,7 @@ from convexreg.cones import newton
 from convexreg.cones.program import Block, Point, Program, stack
 from convexreg.inputs import Array
 from convexreg.problem.problem import Problem
-from convexreg.problem.solution import UNPENALISED, Strength, Witness
+from convexreg.problem.solution import UNPENALISED, Solution, Strength, Witness
 from convexreg.routes.conic import loss_blocks
 from convexreg.routes.conic.blocks import Compiled, Compiler
 
@@ -124,6 +124,12 @@ class Frame:
         program = self.program(loss_blocks.conic(problem))
         nearby = stack([program.block, loss_blocks.proximal(here, force / size)], len(here))
         return newton.solve(replace(program, block=nearby), start)
+
+
+def with_step_witness(problem: Problem, found: Solution) -> Solution:
+    """With the dual variables of a proximal step at its own lam."""
+    frame = Frame.near(problem, Strength(False, found.lam), sizes(problem, coef=found.coef), found.coef)
+    return found._replace(witness=frame.witness(frame.proximal_step(np.append(found.coef, found.level))))
 
 
 class State(NamedTuple):

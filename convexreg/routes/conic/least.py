@@ -15,7 +15,7 @@ from convexreg.errors import CertificationError
 from convexreg.inputs import Array
 from convexreg.problem.problem import Problem
 from convexreg.problem.solution import Solution, Strength
-from convexreg.rounding import TINY, numerical_rank
+from convexreg.rounding import DEPENDENT, TINY, numerical_rank
 from convexreg.routes.conic import loss_blocks, rays
 from convexreg.routes.conic.frame import Frame, State, even_sizes, sizes
 from convexreg.routes.conic.rays import Ray
@@ -171,7 +171,7 @@ def _optimal_set(problem: Problem, fit: Solution) -> list[Block] | None:
 
 def _has_one_fit(problem: Problem, fit: Solution) -> bool:
     """Whether the loss rises with any change in eta: it is curved in every row, or every row is on its kink."""
-    if problem.loss.is_strictly_convex or _passes_through_every_row(problem, fit):
+    if problem.loss.is_strictly_convex or problem.loss.is_coupled or _passes_through_every_row(problem, fit):
         return True
     if not problem.loss.acts_entry_by_entry:
         return False
@@ -190,6 +190,10 @@ def _passes_through_every_row(problem: Problem, fit: Solution) -> bool:
 def _same_loss(problem: Problem, coef: Array) -> Block:
     data = problem.data
     X = (data.compressed[0] if problem.squared else data.design).dense()
+    if problem.loss.is_coupled:  # a log-sum-exp is flat along the shifts that its Hessian ignores, at 0 as anywhere
+        Z = X / np.sqrt(data.observed[1])[:, None] / data.lengths
+        values, vectors = np.linalg.eigh(problem.loss.hessian(np.zeros(len(Z)), Z))
+        X = vectors.T[values > DEPENDENT * values[-1]] * data.lengths
     return same_fit(X, coef).widened(data.p, 1)
 
 

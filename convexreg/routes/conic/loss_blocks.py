@@ -11,7 +11,8 @@ import scipy.sparse as sp
 
 from convexreg.cones.cones import ZERO, Cones, joined
 from convexreg.cones.program import NOTHING, Block, Entries, stack
-from convexreg.inputs import EPS, Array, require_memory
+from convexreg.inputs import EPS, Array
+from convexreg.memory import require_memory
 from convexreg.problem.design import Design
 from convexreg.problem.problem import Problem
 from convexreg.rounding import ROUNDING, TINY, noise, numerical_rank, signs
@@ -118,7 +119,7 @@ def gradient_terms(problem: Problem, at: Local) -> Array:
 
 def trusted_share(problem: Problem, at: Local, step: Array, moved: Array) -> float:
     """How much of a Newton step to take: as far as the loss stays under a slightly steeper parabola."""
-    bend = problem.data.observed[1] * at.curvature @ moved**2
+    bend = problem.loss.hessian(problem.eta(at.point[:-1], at.point[-1]), moved[:, None]).item()
     value, share = problem.loss_at(at.point[:-1], at.point[-1]), 1.0
     while share * np.abs(moved).max() > TRUSTED_STEP * problem.spread:
         trial = at.point + share * step
@@ -150,7 +151,8 @@ def quadratic(problem: Problem, at: Local, space: Subspace | None = None, form: 
     # The level is apart from beta under squared loss, as it is where there is no intercept.
     ones = None if problem.squared or not data.intercept else np.sqrt(data.observed[1])
     level = _level_apart(problem) if ones is None else NOTHING
-    if form is Form.GRAM and not design.sparse and len(columns) <= 2 * design.shape[0]:
+    is_small = not design.sparse and len(columns) <= 2 * design.shape[0]
+    if (form is Form.GRAM and is_small) or problem.loss.is_coupled:
         Q = Entries(*joined([_hessian(problem, at, design, columns, ones), level]))
         return Block(gradient - Q.times(at.point, shared), Q)
     # Otherwise r = sqrt(curvature) eta stands as a variable, and the model is |r|^2 / 2.
@@ -179,6 +181,9 @@ def _hessian(problem: Problem, at: Local, design: Design, columns: Array, ones: 
             2 * (problem.data.gram if design is problem.data.design else design.gram()), columns, columns
         )
     Z = design.dense()
+    if problem.loss.is_coupled:
+        eta, root = problem.eta(at.point[:-1], 0.0), np.sqrt(problem.data.observed[1])
+        return Entries.dense(problem.loss.hessian(eta, Z / root[:, None]), columns, columns)
     if ones is not None:
         Z, columns = np.column_stack([Z, ones]), np.append(columns, problem.data.p)
     return Entries.dense((Z.T * at.curvature) @ Z, columns, columns)
@@ -186,7 +191,8 @@ def _hessian(problem: Problem, at: Local, design: Design, columns: Array, ones: 
 
 def has_spectral_form(problem: Problem) -> bool:
     rows, p = problem.data.design.shape
-    return problem.smooth and rows * p <= MAX_SPECTRAL and min(rows, p) * p <= MAX_SPECTRAL / 8
+    is_small = rows * p <= MAX_SPECTRAL and min(rows, p) * p <= MAX_SPECTRAL / 8
+    return is_small and problem.smooth and not problem.loss.is_coupled
 
 
 def spectral(problem: Problem, at: Local, size: Array) -> Block:

@@ -13,7 +13,7 @@ from typing import Any
 
 import cvxpy as cp
 import numpy as np
-from cvxpy.constraints import Equality, Inequality
+from cvxpy.constraints import Inequality
 
 from convexreg.cones import backends, newton
 from convexreg.cones.canonical import canonical
@@ -22,6 +22,7 @@ from convexreg.cones.program import Block, Entries, Program, stack
 from convexreg.inputs import Array
 from convexreg.problem.problem import Problem
 from convexreg.problem.solution import INFINITE_LAM, Strength
+from convexreg.rounding import TINY
 from convexreg.routes.conic import loss_blocks
 from convexreg.routes.conic.blocks import Compiler
 from convexreg.routes.conic.frame import sizes
@@ -83,7 +84,7 @@ def _binding(problem: Problem, masks: Sequence[Array] | None) -> list[Any]:
     beta, _, constraints = problem.trees
     rules = []
     for number, constraint in enumerate(constraints):
-        if masks is None or masks[number].all() or isinstance(constraint, Equality):
+        if masks is None or masks[number].all() or not isinstance(constraint, Inequality):
             rules.append(constraint)
         elif masks[number].any():
             rules.append(entries(constraint.expr, np.flatnonzero(masks[number]), None, beta) <= 0)
@@ -95,11 +96,28 @@ def falls_steadily(program: Program) -> bool:
     block, ray = program.block, backends.solve(program)
     if not ray.unbounded:
         return False
-    x = ray.point.x / np.abs(ray.point.x / program.size).max()
-    is_straight = np.abs(block.Q.times(x, len(x))) <= STRAIGHT * block.Q.terms(program.size, len(x))
-    outside = block.cones.project(block.A.times(x, len(block.b)) / program.row_size).z
+    x = _without_noise(ray.point.x, program.size)
+    is_straight = np.abs(block.Q.times(x, len(x))) <= STRAIGHT * block.Q.terms(x, len(x))
+    terms = block.cones.shared(block.A.terms(x, len(block.b))) + TINY
+    outside = block.cones.project(block.A.times(x, len(block.b)) / terms).z
     falls = block.c @ x < -STEEP * np.abs(block.c) @ np.abs(x)
     return bool(is_straight.all() and np.abs(outside).max(initial=0) <= INSIDE and falls)
+
+
+def is_infeasible(program: Program) -> bool:
+    """Whether the solver finds a z in the dual cone with A'z = 0 and b'z < 0. Then z'(b - A x) < 0 for every x."""
+    block, z = program.block, _without_noise(backends.solve(program).point.z, 1 / program.row_size)
+    z = block.cones.project(z * program.row_size).z / program.row_size
+    leftover, terms = (
+        np.abs(block.A.T.times(z, len(block.c))),
+        block.A.T.terms(block.cones.shared(np.abs(z)), len(block.c)),
+    )
+    return bool((leftover <= INSIDE * terms).all() and block.b @ z < -STRAIGHT * np.abs(block.b) @ np.abs(z))
+
+
+def _without_noise(ray: Array, size: Array) -> Array:
+    """A ray is then held to its own terms, entry by entry, so that no guess at a size can make it pass."""
+    return ray * (np.abs(ray / size) > INSIDE * np.abs(ray / size).max(initial=0))
 
 
 def search(problem: Problem, objectives: Sequence[str], rules: Sequence[Any], size: Array) -> Ray:

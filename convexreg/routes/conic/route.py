@@ -65,7 +65,7 @@ def _restated(frame: Frame, start: Point | None, solver: str, form: Form) -> Gen
     for _ in range(RESTATEMENTS):
         point = _minimise(frame, start, solver, form, point)
         visible = np.maximum(frame.size[:p], 2 * coefficients(problem, point.x[:p]).scale)
-        coef = _inside_domain(problem, subspace.rounded(point.x[:p], visible))
+        coef = inside_domain(problem, subspace.rounded(point.x[:p], visible))
         solved, frame = frame, Frame.near(problem, frame.strength, sizes(problem, coef=coef), coef)
         start = point if frame.matches(solved) else None
         if start is not None:
@@ -86,7 +86,7 @@ def _restated(frame: Frame, start: Point | None, solver: str, form: Form) -> Gen
     return State(solved, point)
 
 
-def _inside_domain(problem: Problem, coef: Array) -> Array:
+def inside_domain(problem: Problem, coef: Array) -> Array:
     """An entropy's optimum can be exp(-1000), which rounding may put just below the 0 where its domain ends."""
     for rule in problem.penalty.domain if problem.penalty else ():
         if isinstance(rule, LinearConstraint) and rule.argument.is_selection:

@@ -48,7 +48,7 @@ def accepts(problem: Problem) -> bool:
 def _signal(problem: Problem) -> Any:
     """X as a map, if each row observes one coefficient and the penalty is of this route's kind."""
     data = problem.data
-    if data.p < MIN_POINTS or problem.rules or not problem.smooth or data.kept is None:
+    if data.p < MIN_POINTS or problem.rules or not problem.smooth or data.kept is None or not problem.layout.is_plain:
         return None
     X, _, w = data.rows
     if (D := _differences(problem)) is None or (X.nnz if sp.issparse(X) else np.count_nonzero(X)) > X.shape[0]:
@@ -120,7 +120,7 @@ class Signal:
     def _derivatives(self, coef: Array) -> tuple[Array, Array]:
         problem, eta = self.problem, self.X(coef)
         if problem.squared:
-            y, w = problem.data.observed
+            y, w = problem.data.response, problem.data.observed[1]
             first, second = 2 * w * (eta - ((y - problem.origin.anchor) - problem.origin.offset)), 2 * w
         else:
             first, second = problem.loss.derivatives(eta)

@@ -44,6 +44,13 @@ class Hessian(NamedTuple):
         """Of one product."""
         return max(self.gram.size + 2 * self.dense.size + 2 * len(self.values) + len(self.weights), 1)
 
+    def may_have_rank(self, dimension: int) -> bool:
+        return not dimension - len(self.A) > len(self.weights) > 0
+
+    def is_worth_factoring(self, dimension: int) -> bool:
+        """Not where the factor would take more room than X."""
+        return bool(self.gram.size) or dimension**2 <= self.dense.size
+
     def times(self, x: Array) -> Array:
         kernel.add_product(self, x, total := np.zeros(len(x)))
         return total

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from convexreg.inputs import EPS, Array
-from convexreg.routes.jit import compiled, entry, index
+from convexreg.routes.jit import by_class, compiled, entry, index
 from convexreg.routes.proximal.maps import add_curvature_times, face, prox, stop_at_kinks, to_first_kink, value
 
 RELAX = 0.9  # each step tries a lower curvature than the last needed, so that steps grow where they can
@@ -34,11 +34,16 @@ def add_product(G: Any, x: Array, total: Array) -> None:
             inner += row[j] * x[j]
         for j in range(len(x)):
             total[j] += inner * row[j]
+    add_product_of_loss(G, x, total)
+
+
+@by_class
+def add_product_of_loss(G: Any, x: Array, total: Array) -> None:
     if len(G.gram):
-        _add_rows(G.gram, x, total)
+        add_rows(G.gram, x, total)
         return
     fit, mean = np.zeros(len(G.weights)), 0.0
-    _add_rows(G.dense, x, fit)
+    add_rows(G.dense, x, fit)
     for j in range(len(G.starts) - 1):
         if x[j] != 0:
             for at in range(index(G.starts[j]), index(G.starts[j + 1])):
@@ -59,7 +64,7 @@ def add_product(G: Any, x: Array, total: Array) -> None:
 
 
 @compiled
-def _add_rows(matrix: Array, x: Array, total: Array) -> None:
+def add_rows(matrix: Array, x: Array, total: Array) -> None:
     """total += x'matrix"""
     for i in range(len(matrix)):
         if x[i] != 0:

@@ -81,6 +81,9 @@ class NewtonSearch(Search):
             raise Stuck
         self.means = self.B.correlate(curvature) * (self.problem.data.intercept / self.total)
         self.is_fresh = True
+        return self._hessian_at(curvature)
+
+    def _hessian_at(self, curvature: Array) -> Hessian:
         return self.B.hessian(curvature, self.means, self.total)
 
     def _minimise_on_columns(self, share: float) -> None:

@@ -10,14 +10,15 @@ from convexreg.inputs import Array
 from convexreg.problem.problem import Problem
 from convexreg.rounding import ROUNDING
 from convexreg.routes.proximal.equalities import equalities_of
-from convexreg.routes.proximal.norms import groups, sorted_l1, variation
+from convexreg.routes.proximal.norms import groups, nuclear, sorted_l1, variation
 from convexreg.routes.proximal.norms.base import NoNorm
 from convexreg.terms.constraints import LinearConstraint
 from convexreg.terms.groups import Groups
 from convexreg.terms.kinked import Kinked
+from convexreg.terms.nuclear import Nuclear
 from convexreg.terms.sorted_l1 import SortedL1
 
-NORMS: dict[type, Any] = {Groups: groups, SortedL1: sorted_l1, Kinked: variation}
+NORMS: dict[type, Any] = {Groups: groups, SortedL1: sorted_l1, Kinked: variation, Nuclear: nuclear}
 MOST_EQUALITIES = 30  # each costs a solve on the face, in every round
 
 
@@ -39,6 +40,11 @@ class Penalty(NamedTuple):
     @property
     def has_groups(self) -> bool:
         return isinstance(self.norm, groups.GroupNorm)
+
+    @property
+    def has_faces(self) -> bool:
+        """Whether Newton's method can finish on one."""
+        return not isinstance(self.norm, nuclear.NuclearNorm)
 
     def by_group(self, sizes: Array) -> Array:
         """For each column, the sum of `sizes` over its group."""
@@ -92,7 +98,7 @@ def _with_norm(problem: Problem, norm: Any, units: Array) -> Restated | None:
         return None
     if isinstance(norm, sorted_l1.SortedNorm):
         P = P._replace(has_kink=np.ones(len(units), bool))
-    return Restated(P, units, is_sparse=not isinstance(norm, variation.Variation))
+    return Restated(P, units, is_sparse=not isinstance(norm, variation.Variation | nuclear.NuclearNorm))
 
 
 def _in_units(problem: Problem, units: Array, norm: Any, bounds: Any = ((-np.inf,), (np.inf,))) -> Penalty:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from typing import Any
 
 import numpy as np
 from scipy.linalg.lapack import dpotrf, dpotrs
@@ -11,7 +12,7 @@ from convexreg.inputs import EPS, Array
 from convexreg.problem.solution import Stuck
 from convexreg.rounding import TINY, noise
 from convexreg.routes.proximal import kernel, maps
-from convexreg.routes.proximal.hessian import NO_MATRIX, Hessian, along_face
+from convexreg.routes.proximal.hessian import NO_MATRIX, along_face
 from convexreg.routes.proximal.penalty import Penalty
 
 FIRST_STEPS, MOST_STEPS = 8, 2000  # proximal steps between two Newton steps; each failure adds half as many again
@@ -21,13 +22,14 @@ MOST_WORK = 1e9  # products in one compiled call, which Ctrl-C has to wait for
 BLAS_SPEED = 10  # a Cholesky factorisation does this many times the arithmetic of a proximal step, in equal time
 FAST = 0.03  # a factor of the Hessian is kept while each step cuts the violation by this
 SHIFT = 1e-13  # of the diagonal: lets the Hessian of a face with repeated columns be factored
+NEARLY_ROUNDING = 2e-14  # a violation that an SVD's own rounding may keep up
 ROUGH_SOLVE, FINE_SOLVE = 1e-2, 1e-5  # what conjugate gradients leave of a residual
 
 
 class Quadratic:
     """It keeps the step length and the face's Cholesky factor from one solve to the next."""
 
-    def __init__(self, G: Hessian, P: Penalty, L: float = 0.0) -> None:
+    def __init__(self, G: Any, P: Penalty, L: float = 0.0) -> None:
         self.G, self.P, size = G, P, len(G.lengths)
         self.L = L if L > TINY else float(G.lengths.max(initial=0)) ** 2 + TINY
         self.label, self.sign = np.zeros(size, np.int64), np.zeros(size)
@@ -37,14 +39,15 @@ class Quadratic:
 
     def predict(self, c: Array, x: Array, lam: float) -> None:
         """One Newton step with the factor at hand, if there is one."""
-        if self.factored_face:
+        if self.factored_face and self.P.has_faces:
             self._newton(c, x, self.G.times(x), lam, is_stale=False, accuracy=ROUGH_SOLVE)
 
     def minimise(self, c: Array, x: Array, lam: float, share: float = 0.0) -> None:
         """Moves x to the minimum, or until its violation is down to `share` of the first."""
         G_x, enough, last = self.G.times(x), kernel.AT_ROUNDING, math.inf
-        steps = max(FIRST_STEPS, int(np.count_nonzero(x)) ** 3 // (3 * BLAS_SPEED * self.work) * bool(self.G.gram.size))
-        is_on_face = bool(self.factored_face)
+        used = int(np.count_nonzero(x))
+        steps = max(FIRST_STEPS, used**3 // (3 * BLAS_SPEED * self.work) * self.G.is_worth_factoring(used))
+        is_on_face = bool(self.factored_face) and self.P.has_faces
         for _ in range(ROUNDS):
             count = 1 if is_on_face else min(steps, MOST_STEPS, 1 + int(MOST_WORK / self.work))
             goal = -share if last == math.inf else enough
@@ -53,6 +56,11 @@ class Quadratic:
             if violation <= enough:
                 return
             steps += 0 if is_on_face else steps // 2
+            if not self.P.has_faces:
+                if last <= violation <= NEARLY_ROUNDING:
+                    return
+                last = violation
+                continue
             is_stale = self.is_curved and (violation > FAST * last or (last == math.inf and not is_on_face))
             accuracy = FINE_SOLVE if is_on_face and not share else ROUGH_SOLVE
             is_stalled = is_on_face and violation > last / 2  # the face is wrong, and single steps do not mend it
@@ -105,11 +113,9 @@ class Quadratic:
 
     def _solve(self, x: Array, lam: float, right: Array, is_stale: bool, accuracy: float) -> Array | None:
         """(the Hessian on the face)^-1 right"""
-        if not len(right) or (
-            not self.is_curved and len(right) - len(self.G.A) > len(self.G.weights) > 0
-        ):  # more unknowns than rows
+        if not len(right) or not (self.is_curved or self.G.may_have_rank(len(right))):
             return None
-        if not self.G.gram.size and len(right) ** 2 > self.G.dense.size:  # a factor would take more room than X
+        if not self.G.is_worth_factoring(len(right)):
             most = min(3 * len(right) + 20, 1 + int(MOST_WORK / self.work))
             face, solution = (self.P, self.label, self.sign), right.copy()
             return solution if kernel.conjugate_gradients(self.G, x, lam, *face, solution, accuracy, most) else None

@@ -22,7 +22,8 @@ NAME = "proximal"
 def accepts(problem: Problem) -> bool:
     if problem.as_ridge is not None and not is_better_iterated(problem):
         return False
-    if problem.penalty is None or not (problem.squared or problem.loss.acts_entry_by_entry):
+    is_smooth = problem.squared or problem.smooth or problem.loss.acts_entry_by_entry
+    if problem.penalty is None or problem.layout.variables or not is_smooth:
         return False
     if "restated" not in problem.cache:
         from convexreg.routes.proximal.penalty import restated  # loads numba
@@ -56,20 +57,23 @@ def trace(problem: Problem, lams: Iterable[float], count: int) -> Iterator[Solut
 def search_for(problem: Problem, points: int, start: Solution | None) -> Search:
     from convexreg.routes.proximal.newton_search import NewtonSearch
     from convexreg.routes.proximal.search import LeastSquares, Search
+    from convexreg.routes.proximal.tasks import TaskNewton, TaskSquares
 
     if start is not None and isinstance(start.state, Search) and start.state.problem is problem:
         return start.state
+    restated, is_stacked = problem.cache["restated"], problem.layout.is_stacked
     if problem.squared:
-        return LeastSquares(problem, problem.cache["restated"], whole=problem.data.is_worth_compressing(points))
-    return NewtonSearch(problem, problem.cache["restated"])
+        return (TaskSquares if is_stacked else LeastSquares)(
+            problem, restated, problem.data.is_worth_compressing(points)
+        )
+    return (TaskNewton if is_stacked else NewtonSearch)(problem, restated)
 
 
 def _solution(search: Search, lam: float) -> Solution:
     coef = search.coef
     error = search.error(coef)
-    return Solution(
-        coef, search.level, lam, search.witness, NAME, error, is_in_doubt(search.problem, error), state=search
-    )
+    doubtful = search.P.has_faces and is_in_doubt(search.problem, error)
+    return Solution(coef, search.level, lam, search.witness, NAME, error, doubtful, state=search)
 
 
 def is_in_doubt(problem: Problem, error: float | None) -> bool:

@@ -7,9 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from convexreg.inputs import Array, require_memory
+from convexreg.inputs import Array
+from convexreg.memory import require_memory
 from convexreg.problem.problem import Problem
-from convexreg.problem.solution import Stuck, Witness
+from convexreg.problem.solution import ACCURATE, Stuck, Witness
 from convexreg.routes.conic import loss_blocks
 from convexreg.routes.proximal import maps
 from convexreg.routes.proximal.equalities import MET, Equalities, equalities_of
@@ -38,7 +39,7 @@ class Search:
         self.equalities = Equalities(problem, self.units, self._curvature) if equalities_of(problem) else None
         self.unbounded = self.P._replace(lower=self.P.lower / INFINITESIMAL, upper=self.P.upper / INFINITESIMAL)
         self.columns, self.x, self.lam = NO_INDEX, NO_VECTOR, 0.0
-        self.B = (SparseColumns if design.sparse else DenseColumns)(design.shape[0])
+        self.B: Any = (SparseColumns if design.sparse else DenseColumns)(design.shape[0])
         self.quadratic = Quadratic(Hessian.of_gram(NO_MATRIX), self.P.take(self.columns))
         self.c = NO_VECTOR  # of the last quadratic model
 
@@ -63,13 +64,17 @@ class Search:
 
     def slope(self) -> float:
         """dP / dlam"""
-        return self.quadratic.slope(self.x, self.lam) if len(self.x) else 0.0
+        return self.quadratic.slope(self.x, self.lam) if len(self.x) and self.P.has_faces else 0.0
 
     def error(self, coef: Array) -> float | None:
         """An estimate of the coefficients' error, relative to the size of the fit."""
         terms = self._force * self.problem.data.lengths[self.columns] / self.units[self.columns]
         moved = self.quadratic.drift(terms, self.x, self.lam) if len(self.x) else self.x
-        return None if moved is None else self.problem.relative(self._in_beta(moved), coef)
+        error = None if moved is None else self.problem.relative(self._in_beta(moved), coef)
+        may_be_one_of_many = (
+            self.problem.loss.is_coupled or not self.P.has_faces
+        )  # what then holds x is not in the Hessian
+        return None if may_be_one_of_many and error is not None and error > ACCURATE else error
 
     def first_lam(self) -> float:
         """Half the lam at which the steepest column, moving alone, would gain nothing."""

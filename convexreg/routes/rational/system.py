@@ -77,6 +77,8 @@ class System:
         self.p, self.nonneg = data.p, nonneg
         given: list[Any] = [a if u is None else u for a, u in zip(data.rows, data.unrounded, strict=True)]
         X, y, weights = given
+        if data.offset is not None:
+            y = np.array([fraction(rational(a) - rational(b)) for a, b in zip(y.ravel(), data.offset, strict=True)])
         if sp.issparse(X):
             X = X.toarray()
         if weights is None:

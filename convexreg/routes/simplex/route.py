@@ -6,7 +6,8 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 
-from convexreg.inputs import Array, require_memory
+from convexreg.inputs import Array
+from convexreg.memory import require_memory
 from convexreg.problem.problem import Problem
 from convexreg.problem.solution import Solution, Strength
 from convexreg.routes.simplex import interior
@@ -26,7 +27,7 @@ def accepts(problem: Problem) -> bool:
     P, loss = problem.penalty, problem.loss
     if P is None or P.others or P.has_ridge or problem.rules or problem.data.n * problem.data.p < MIN_ENTRIES:
         return False
-    if not len(loss.terms) == len(loss.composites) == 1:
+    if not problem.layout.is_plain or not len(loss.terms) == len(loss.composites) == 1:
         return False
     (term,) = loss.terms
     return isinstance(term.function, Kinked) and (term.argument.A is None or term.argument.diagonal is not None)

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
 
 from convexreg import penalties
 from convexreg.inputs import Array
+from convexreg.model.candidate import as_point
 from convexreg.model.model import Model
 from convexreg.problem.data import prepare
 from convexreg.problem.elastic import Elastic
@@ -28,7 +29,7 @@ class Alternative(NamedTuple):
     words: str
     model: Model
     coef: Array
-    intercept: float | None = None
+    intercept: Any = None
 
 
 def alternatives(answer: Measures) -> list[Alternative]:
@@ -45,7 +46,7 @@ def alternatives(answer: Measures) -> list[Alternative]:
         sign_constraint,
     )
     found = [build(answer) for build in builders]
-    return [alternative for alternative in found if alternative is not None]
+    return [other._replace(coef=as_point(other.model, answer.strength, other.coef)) for other in found if other]
 
 
 def other_standardization(answer: Measures) -> Alternative:
@@ -56,20 +57,22 @@ def other_standardization(answer: Measures) -> Alternative:
 
 def standardized_coefficients(answer: Measures) -> Alternative:
     model = answer.model.replace(standardize=True)
-    coef = answer.coef / answer.model.problem.given.deviations
+    coef = answer.coef / model.problem.scale
     return Alternative(Cause.standardization, "its coefficients read as those of standardised columns", model, coef)
 
 
 def intercept_added(answer: Measures) -> Alternative | None:
-    if answer.model.intercept:
+    if answer.model.problem.given.intercept:
         return None
     model = _on_other_data(answer.model, answer.model.weights, intercept=True)
     words = "an intercept, which the model lacks"
-    return Alternative(Cause.intercept_added, words, model, answer.coef, answer.intercept or None)
+    return Alternative(
+        Cause.intercept_added, words, model, answer.coef, answer.intercept if np.any(answer.intercept) else None
+    )
 
 
 def intercept_omitted(answer: Measures) -> Alternative | None:
-    if not answer.model.intercept or answer.intercept:
+    if not answer.model.intercept or np.any(answer.intercept):
         return None
     model = _on_other_data(answer.model, answer.model.weights, intercept=False)
     return Alternative(Cause.intercept_omitted, "no intercept", model, answer.coef)
@@ -90,7 +93,7 @@ def intercept_penalized(answer: Measures) -> Alternative | None:
     X, y, weights = problem.given.rows
     ones = np.ones((len(y), 1))
     with_ones = sp.hstack([X, ones]) if sp.issparse(X) else np.hstack([X, ones])
-    model = Model(with_ones, y, penalty, intercept=False, weights=weights)
+    model = Model(with_ones, y, penalty, intercept=False, weights=weights, offset=answer.model.offset)
 
     intercept = answer.intercept
     if intercept is None:
@@ -111,19 +114,19 @@ def _best_penalised_intercept(answer: Measures, r: float) -> float:
 def weights_ignored(answer: Measures) -> Alternative | None:
     if answer.model.weights is None:
         return None
-    model = _on_other_data(answer.model, None, answer.model.intercept)
+    model = _on_other_data(answer.model, None, answer.model.problem.given.intercept)
     return Alternative(Cause.weights_ignored, "all rows weighted alike", model, answer.coef)
 
 
 def sign_constraint(answer: Measures) -> Alternative | None:
-    if answer.model.problem.constraints or answer.coef.min() < 0:
+    if answer.model.problem.constraints or answer.coef[answer.model.problem.layout.coefs].min() < 0:
         return None
     model = answer.model.replace(constraints=penalties.nonnegative)
     return Alternative(Cause.sign_constraint, "the constraint beta >= 0", model, answer.coef)
 
 
 def _on_other_data(model: Model, weights: Array | None, intercept: bool) -> Model:
-    data = prepare(model.X, model.y, weights, intercept, model.problem.given.labels)
+    data = prepare(model.X, model.y, weights, intercept, model.problem.given.labels, model.offset, model.classes)
     return Model.of(model.problem.changed(data=data))
 
 
@@ -149,6 +152,8 @@ def best_mix(answer: Measures, model: Model) -> tuple[Alternative, float] | None
     """The elastic net on `model`, and its lam, that best explain the gradients of the non-zero coefficients."""
     P, scale, coef = model.problem.separable, model.problem.scale, answer.coef
     active = np.flatnonzero(coef)
+    if not model.problem.layout.is_plain:
+        return None
     if not model.problem.smooth or P is None or not P.penalised.any() or len(active) < FEWEST_TELLING:
         return None
 

@@ -9,7 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from convexreg import duals, inputs
+from convexreg import inputs
+from convexreg.model.candidate import as_point, checked, require_model
 from convexreg.model.model import Model
 from convexreg.report import Report, Table
 from convexreg.verify.audit.causes import Cause, Diagnosis
@@ -25,7 +26,8 @@ MOST_COLUMNS_SHOWN = 20
 class Audit(Measures, Report):
     """`optimal` says whether every KKT violation is within `tol` of the penalty's gradient.
 
-    `violations` has one entry a coefficient, and `violation` is the worst of all conditions.
+    `violations` has one entry a coefficient, and `violation` is the worst of all conditions. A matrix of them is
+    read row by row, and any levels and further variables follow it.
     What needs the certified optimum is computed on first use.
     """
 
@@ -64,7 +66,13 @@ class Audit(Measures, Report):
         notes = self._notes()
         worst_first = sorted({*self.broken, *notes}, key=lambda j: -self.violations[j])
         rows = [
-            (self.model.names[j], self.coef[j], self.optimum.coef[j], f"{self.violations[j]:.1e}", notes.get(j, ""))
+            (
+                self.model.problem.data.names[j],
+                self.coef[j],
+                self.optimum.point[j],
+                f"{self.violations[j]:.1e}",
+                notes.get(j, ""),
+            )
             for j in worst_first
         ]
         if rows:
@@ -87,13 +95,10 @@ def audit(
     Coefficients that were printed to a few digits or held in float32 are judged by the best point
     that rounds to them. Without `intercept`, the best one is taken.
     """
-    coef, intercept = duals.aligned(model, coef, intercept)
-    strength = model.strength(lam, t)
-    tol = inputs.scalar(tol, "tol", 0, 1)
-    coef = inputs.vector(coef, "coef", len(model.names))
-    if intercept is not None:
-        intercept = duals.finite_intercept(np.asarray(intercept).item())
+    model, strength = require_model(model).single(lam, t)
+    (coef, intercept), tol = checked(model, coef, intercept), inputs.scalar(tol, "tol", 0, 1)
 
     found = best_score(model, coef, strength, tol)
+    coef = as_point(model, strength, coef)
     optimal = found.worst <= tol and intercept_fits(model, coef, intercept, tol)
     return Audit(model, coef, intercept, strength, tol, bool(optimal), found.worst, found.violations, found.certificate)

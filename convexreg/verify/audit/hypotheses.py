@@ -141,7 +141,8 @@ def wrong_intercept(evidence: Evidence) -> Diagnosis | None:
     answer = evidence.answer
     if not answer.violation <= answer.tol:
         return None
-    words = f"The coefficients are optimal, but the intercept should be {answer.optimum.intercept:.8g}."
+    best = ", ".join(f"{value:.8g}" for value in np.ravel(answer.optimum.intercept))
+    words = f"The coefficients are optimal, but the intercept should be {best}."
     return Diagnosis(Cause.wrong_intercept, words)
 
 
@@ -205,7 +206,7 @@ def near_another_optimum(evidence: Evidence) -> Diagnosis | None:
 
 def _distance_to_optimum(other: Alternative, strength: Strength) -> float:
     """|coef - optimum| / |optimum|, on columns of one length."""
-    best, norms = other.model.at(strength).coef, other.model.problem.data.norms
+    best, norms = other.model.at(strength).point, other.model.problem.data.norms
     return float(np.linalg.norm((other.coef - best) * norms) / (np.linalg.norm(best * norms) + TINY))
 
 
@@ -219,7 +220,7 @@ def refitted(evidence: Evidence) -> Diagnosis | None:
 
 
 def rescaled(evidence: Evidence) -> Diagnosis | None:
-    coef, best = evidence.answer.coef, evidence.answer.optimum.coef
+    coef, best = evidence.answer.coef, evidence.answer.optimum.point
     if np.count_nonzero(coef) < 2 or not best.any():
         return None
     factor = coef @ best / (best @ best)

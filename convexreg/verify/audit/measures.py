@@ -5,17 +5,18 @@ from __future__ import annotations
 import math
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
 from convexreg.certify.certificate import Certificate
 from convexreg.errors import CertificationError, InputError
 from convexreg.inputs import Array
+from convexreg.model.candidate import with_intercept
 from convexreg.model.fit import Fit
 from convexreg.model.model import Model
 from convexreg.problem.solution import Strength
 from convexreg.rounding import has_independent_columns
-from convexreg.routes.intercept import best_level
 from convexreg.verify.audit.solutions import Solutions
 from convexreg.verify.excess import Excess, excess
 
@@ -26,7 +27,7 @@ class Measures:
 
     model: Model
     coef: Array
-    intercept: float | None
+    intercept: Any
     strength: Strength
     tol: float
     optimal: bool
@@ -42,11 +43,9 @@ class Measures:
     def excess(self) -> Excess:
         """objective - optimal objective, with the intercept that was given, or else the best one."""
         problem = self.model.problem
-        if self.intercept is not None and self.model.intercept:
-            level = self.intercept - problem.intercept_of(self.coef, 0.0)
-        else:
-            level = best_level(problem, self.coef)
-        return excess(self.optimum, self.coef, level)
+        intercept = self.intercept if self.model.intercept else None
+        point = with_intercept(problem, self.strength, self.coef[problem.layout.coefs], intercept)
+        return excess(self.optimum, point.coef, point.level)
 
     @property
     def suboptimality(self) -> float:
@@ -58,7 +57,7 @@ class Measures:
     @property
     def distance(self) -> float:
         """|coef - optimum| / |optimum|, or |coef| where the optimum is 0."""
-        best = self.optimum.coef
+        best = self.optimum.point
         return float(np.linalg.norm(self.coef - best) / (np.linalg.norm(best) or 1))
 
     @cached_property
@@ -97,7 +96,8 @@ class Measures:
         if self._solutions is not None:
             return self._solutions.unique
         design = self.model.problem.data.design
-        if self.model.problem.smooth and not design.sparse and has_independent_columns(design.dense()):
+        problem = self.model.problem
+        if problem.layout.is_plain and problem.smooth and not design.sparse and has_independent_columns(design.dense()):
             return True  # the loss is strictly convex in the coefficients
         return None
 
@@ -112,7 +112,7 @@ class Measures:
     @property
     def _known_ranges(self) -> Array:
         if self.ranges is None:
-            return np.column_stack([self.optimum.coef, self.optimum.coef])
+            return np.column_stack([self.optimum.point, self.optimum.point])
         return self.ranges
 
     @cached_property

@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 import math
+from typing import Any
 
 import numpy as np
 
 from convexreg.certify.policy import TO_ROUNDING
 from convexreg.inputs import EPS, Array
+from convexreg.model.candidate import with_intercept
 from convexreg.model.model import Model
 from convexreg.problem.elastic import Elastic
-from convexreg.problem.solution import Strength
+from convexreg.problem.problem import Problem
+from convexreg.problem.solution import UNPENALISED, Strength
 from convexreg.rounding import TINY
 from convexreg.routes.intercept import best_level
 from convexreg.verify.audit.tolerance import Score, score
@@ -55,6 +58,7 @@ def _are_single_precision(values: Array) -> bool:
 
 def best_score(model: Model, coef: Array, strength: Strength, tol: float) -> Score:
     """The score of the best point that would print as `coef`."""
+    coef = coef[model.problem.layout.coefs]
     as_given = score(model, coef, strength, tol)
     if as_given.worst <= tol:
         return as_given
@@ -63,7 +67,7 @@ def best_score(model: Model, coef: Array, strength: Strength, tol: float) -> Sco
         return as_given
 
     best, P = model.at(strength), model.problem.as_ridge
-    points = [coef + np.clip(best.coef - coef, -room, room)]
+    points = [coef + np.clip(best.coef.ravel() - coef, -room, room)]
     if P and np.count_nonzero(coef) <= MOST_SEARCHED and best.lam < math.inf:
         # Solver error or a second solution may hide behind the rounding, so search the whole box.
         points.append(_most_stationary_in_box(model, P, best.lam, as_given, room))
@@ -88,12 +92,14 @@ def _most_stationary_in_box(model: Model, P: Elastic, lam: float, centre: Score,
     return point
 
 
-def intercept_fits(model: Model, coef: Array, intercept: float | None, tol: float) -> bool:
+def intercept_fits(model: Model, coef: Array, intercept: Any, tol: float) -> bool:
     """Whether the intercept is a best one for `coef`, given how both were rounded."""
     if intercept is None:
         return True
     if not model.intercept:
-        return intercept == 0
+        return not np.any(intercept)
+    if model.problem.layout.is_stacked:
+        return _intercepts_fit(model.problem, coef, intercept, tol)
 
     problem, data = model.problem, model.problem.data
     level = intercept - problem.intercept_of(coef, 0.0)
@@ -109,3 +115,16 @@ def intercept_fits(model: Model, coef: Array, intercept: float | None, tol: floa
         return abs(nearest - best) <= tol
     least = problem.loss_at(coef, best)  # with kinks, a whole interval of levels may be best
     return problem.loss_at(coef, nearest) - least <= LOSS_PER_TOL * tol * abs(least)
+
+
+def _intercepts_fit(problem: Problem, point: Array, intercept: Any, tol: float) -> bool:
+    """The same, where `point` holds the best levels."""
+    coef, best = point[problem.layout.coefs], problem.intercept_of(point, 0.0)
+    given = intercept - np.mean(intercept) * problem.layout.ignores_shifts
+    room = resolution(np.append(coef, intercept))
+    room = np.abs(problem.given.x_mean.value) @ problem.layout.coef(room) + room[len(coef) :].reshape(np.shape(best))
+    nearest = given + np.clip(best - given, -room, room)
+    if problem.smooth:
+        return bool(np.abs(nearest - best).max() <= tol * problem.spread)
+    least, there = problem.loss_at(point, 0.0), with_intercept(problem, UNPENALISED, coef, nearest)
+    return problem.loss_at(there.coef, 0.0) - least <= LOSS_PER_TOL * tol * abs(least)

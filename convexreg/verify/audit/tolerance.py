@@ -14,10 +14,10 @@ from convexreg.inputs import Array
 from convexreg.model.model import Model
 from convexreg.problem.elastic import Elastic
 from convexreg.problem.problem import Problem
-from convexreg.problem.solution import Solution, Strength
+from convexreg.problem.solution import Strength
 from convexreg.rounding import TINY
 from convexreg.routes import given
-from convexreg.routes.intercept import best_level
+from convexreg.routes.complete import completed
 from convexreg.verify.excess import excess, lagrangian, rounding_at
 
 UNPENALISED_SCALE = 1e-2  # of a gradient's terms: about what a moderate penalty's slope would be
@@ -42,7 +42,7 @@ class Score(NamedTuple):
 def score(model: Model, coef: Array, strength: Strength, tol: float) -> Score:
     """(|stationarity residual_j| - its rounding) / (the penalty's slope in column j), and the other residuals."""
     problem = model.problem
-    point = Solution(coef, best_level(problem, coef))
+    point = completed(problem, strength, coef)
     certificate = given.judged(problem, strength, point, step=problem.as_ridge is None).certificate
 
     rounding = certificate.stationarity.tolerance * certificate.balance.size
@@ -53,7 +53,7 @@ def score(model: Model, coef: Array, strength: Strength, tol: float) -> Score:
         return found
 
     best = model.at(strength)
-    above = excess(best, coef, point.level, lagrangian(best))
+    above = excess(best, point.coef, point.level, lagrangian(best))
     return found._replace(excess=above.beyond(rounding_at(best, above.scale)))
 
 
@@ -90,7 +90,7 @@ def _scales(problem: Problem, certificate: Certificate) -> Array:
         slopes = np.where(P.l1 > 0, lam * (P.l1 + 2 * P.l2 * np.abs(certificate.coef)), slopes)
     if lam == 0 or not slopes.any():
         return UNPENALISED_SCALE * certificate.balance.size
-    return slopes
+    return np.where(problem.data.norms > 0, slopes, np.maximum(slopes, certificate.balance.size))
 
 
 def _slopes_at_kinks(problem: Problem, certificate: Certificate) -> Array:

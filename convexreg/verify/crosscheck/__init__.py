@@ -73,15 +73,15 @@ class Crosscheck(Report):
 
     def _table(self) -> Table:
         first = self.routes[0].fit
-        nonzero_first = np.argsort(first.coef == 0, kind="stable")
+        nonzero_first = np.argsort(first.point == 0, kind="stable")
         shown = np.sort(nonzero_first[:COLUMNS_SHOWN])
         rows = []
         for route in self.routes:
             fit, certificate = route.fit, route.fit.certificate
             certified = "yes" if certificate.ok else "no"
             milliseconds = f"{1e3 * route.seconds:.1f}"
-            rows.append((route.name, *fit.coef[shown], fit.lam, f"{certificate.worst:.0e}", certified, milliseconds))
-        names = [first.model.names[j] for j in shown]
+            rows.append((route.name, *fit.point[shown], fit.lam, f"{certificate.worst:.0e}", certified, milliseconds))
+        names = [first.model.problem.data.names[j] for j in shown]
         return Table(("route", *names, "lam", "KKT", "certified", "ms"), rows)
 
 
@@ -92,7 +92,8 @@ def crosscheck(model: Model, *, lam: Any = None, t: Any = None, s: Any = None) -
     the coefficients are not. The route "declared, raw" is plain cvxpy on `model.declare()`. It is
     inexact, so it disagrees only if it finds a lower objective.
     """
-    best = model.at(model.strength(lam, t, s))
+    model, strength = model.single(lam, t, s)
+    best = model.at(strength)
     routes, skipped = [], {}
     for name, solve in _solvers(best).items():
         start = time.perf_counter()

@@ -10,14 +10,14 @@ from typing import Any
 import cvxpy as cp
 import numpy as np
 
-from convexreg import duals
 from convexreg.cones.backends import CannotTake
 from convexreg.cones.canonical import LOCK
 from convexreg.inputs import Array
+from convexreg.model.candidate import candidate
 from convexreg.model.fit import Fit
 from convexreg.model.model import Model
 from convexreg.problem.solution import Strength
-from convexreg.rounding import ROUNDING, TINY
+from convexreg.rounding import ROUNDING
 from convexreg.routes import given
 from convexreg.verify.excess import Objective, excess
 
@@ -35,7 +35,7 @@ def solve_as_declared(model: Model, strength: Strength) -> Fit:
     if any(value is None or not np.isfinite(value).all() for value in values.values()):
         raise CannotTake(f"Clarabel gave no answer to the unscaled problem ({declared.status or 'it failed'}).")
 
-    point = duals.candidate(model, values["beta"], values.get("intercept"))
+    point = candidate(model, strength, values["beta"], values.get("intercept"))
     lam = strength.value
     if strength.ball:  # the ball is the first constraint
         lam = max(float(np.ravel(declared.constraints[0].dual_value)[0]), 0.0)
@@ -50,7 +50,7 @@ def undercut(rival: Fit, best: Fit) -> float:
     """
     if best.lam == math.inf:
         return 0.0
-    above = excess(best, rival.coef, rival.level, _declared_lagrangian(best))
+    above = excess(best, rival.point, rival.level, _declared_lagrangian(best))
     gain = np.fmax(-above.amount - _rounding_of_declaration(best), 0.0)  # NaN, outside the domain, is no gain
     return float(gain / above.scale) if gain else 0.0
 
@@ -63,8 +63,9 @@ def _declared_lagrangian(best: Fit) -> Objective:
 
     @np.errstate(all="ignore")
     def value(coef: Array, level: float) -> float:
+        values = {"beta": problem.layout.coef(coef), "intercept": problem.intercept_of(coef, level)}
         for variable in declared.variables():
-            variable.value = coef if variable.name() == "beta" else problem.intercept_of(coef, level)
+            variable.save_value((values | problem.layout.auxiliary(coef))[variable.name()])
         prices = [np.sum(bound.multiplier * constraint.expr.value) for bound, constraint in priced]
         return float(declared.objective.value + sum(prices))
 
@@ -74,6 +75,6 @@ def _declared_lagrangian(best: Fit) -> Objective:
 def _rounding_of_declaration(best: Fit) -> float:
     """The declaration adds up uncentred terms, whose rounding moves the loss at the rate of its gradient."""
     data = best.model.problem.data
-    uncentred_terms = abs(best.intercept) + np.abs(best.coef) @ np.abs(data.x_mean.value)
-    gradient_per_length = (best.certificate.balance.size / (data.norms + TINY)).max()
+    uncentred_terms = np.max(abs(best.intercept) + np.abs(best.model.problem.given.x_mean.value) @ np.abs(best.coef))
+    gradient_per_length = (best.certificate.balance.size / np.where(data.norms > 0, data.norms, np.inf)).max()
     return ROUNDING * uncentred_terms * gradient_per_length * data.total**0.5

@@ -17,16 +17,18 @@ FAINT_PENALTY = 1e-5
 
 def difference(fit: Fit, best: Fit) -> float:
     """The largest relative difference in the objective, the fitted values and the multiplier."""
-    differences = [abs(excess(best, fit.coef, fit.level).relative), _in_multiplier(fit, best)]
-    if best.model.problem.smooth:  # under a loss with kinks, the fitted values need not be unique
+    differences = [abs(excess(best, fit.point, fit.level).relative), _in_multiplier(fit, best)]
+    if (
+        best.model.problem.smooth and not best.model.problem.loss.is_coupled
+    ):  # under any other loss, the fitted values need not be unique
         differences.append(_in_fitted_values(fit, best))
     return float(np.max(differences))
 
 
 def _in_fitted_values(fit: Fit, best: Fit) -> float:
-    data = best.model.problem.data
-    change = data.design.predict(fit.coef - best.coef)
-    return float(np.linalg.norm(change) / (np.linalg.norm(data.target) or 1))
+    problem, data = best.model.problem, best.model.problem.data
+    change = data.design.predict(fit.point - best.point)
+    return float(np.linalg.norm(change) / (data.length or problem.spread * data.total**0.5))
 
 
 def _in_multiplier(fit: Fit, best: Fit) -> float:
