@@ -288,7 +288,7 @@ class Program:
         """For each variable, the error in stationarity that costs as much as a shared one's whole gradient."""
         shared = len(self.force)
         costs = self.force * self.size[:shared]
-        least_cost = costs[costs > 0].min() if costs.any() else 1.0
+        least_cost = costs[costs > 0].min() if (costs > 0).any() else 1.0
         gradient = least_cost / self.size
         gradient[:shared] = np.maximum(gradient[:shared], self.force)
         return gradient

@@ -45,6 +45,7 @@ def inverse_link(loss: Any, y: Array) -> Callable[[Array], Array] | None:
     unit_slopes = (np.abs(A.data) if mean is expit else A.data) == 1
     if mean is None or np.any(b) or not np.array_equal(A.indices, np.arange(len(y))) or not unit_slopes.all():
         return None
+    y = np.maximum(y, 0) if mean is expit and np.isin(y, (-1, 1)).all() else y
     # The curvature is that of the link, so the gradients agree everywhere if they do at 0.
     gradient, weights = terms.derivatives(np.zeros(len(y)))[0], term.function.weights
     agree = np.abs(gradient - weights * (mean(0.0) - y)) <= ROUNDING * weights * (1 + np.abs(y))

@@ -111,7 +111,7 @@ def with_least_multiplier(problem: Problem, strength: Strength, answer: Answer) 
     try:
         rate = _by_cones(problem, answer)
     except CertificationError:
-        if _moves_below(problem, answer.solution):
+        if _moves(problem, answer.solution, -1):
             return answer
         raise
     if rate.witness is None or not rate.value < answer.certificate.lam * (1 - DISTINCT):
@@ -127,11 +127,12 @@ def _at_rate(problem: Problem, strength: Strength, found: Solution) -> Answer:
     return again if (again := judge(problem, strength, with_step_witness(problem, found))).ok else answer
 
 
-def _moves_below(problem: Problem, fit: Solution) -> bool:
-    """Whether a proximal step at a slightly smaller lam raises P, so that this lam is the least to that accuracy."""
-    frame = Frame.near(problem, Strength(False, fit.lam * (1 - SLIGHTLY)), sizes(problem, coef=fit.coef), fit.coef)
+def _moves(problem: Problem, fit: Solution, way: int) -> bool:
+    """Whether a proximal step at a lam slightly that `way` changes P, so that the range ends here to that accuracy."""
+    lam = fit.lam * (1 + way * SLIGHTLY)
+    frame = Frame.near(problem, Strength(False, lam), sizes(problem, coef=fit.coef), fit.coef)
     step, t = frame.proximal_step(np.append(fit.coef, fit.level)), problem.penalty_at(fit.coef)
-    return step.error <= least.SOLVED and problem.penalty_at(step.x[: problem.data.p]) > t + 10 * SAME * abs(t)
+    return step.error <= least.SOLVED and way * (t - problem.penalty_at(step.x[: problem.data.p])) > 10 * SAME * abs(t)
 
 
 def greatest_multiplier(problem: Problem, strength: Strength, answer: Answer) -> float:
@@ -142,7 +143,12 @@ def greatest_multiplier(problem: Problem, strength: Strength, answer: Answer) ->
     is_slack = lam == 0 and problem.penalty_at(coef) < t - 10 * SAME * abs(t)
     if is_slack or problem.as_ridge or has_one_multiplier(problem, answer.certificate):
         return lam
-    rate = Directions(problem, coef, level).greatest()
+    try:
+        rate = Directions(problem, coef, level).greatest()
+    except CertificationError:
+        if _moves(problem, answer.solution, 1):
+            return lam
+        raise
     if rate.witness is None or not rate.value > lam * (1 + DISTINCT):
         return lam
     if not _at_rate(problem, strength, answer.solution._replace(lam=rate.value, witness=rate.witness)).ok:

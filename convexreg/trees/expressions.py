@@ -17,6 +17,7 @@ from convexreg.inputs import Array
 
 RATIOS = (cp.quad_over_lin, cp.MatrixFrac)
 LOGARITHMIC = (cp.log, cp.entr, cp.log_det)
+CANCELS = 1e-14  # of a constant: a few roundings of the sum that it is set against
 CLEAR_OF_ROUNDING = 1e-12  # an argument under this share of its usual size is a zero
 
 
@@ -29,10 +30,17 @@ def evaluate(expr: Any, point: Array, visit: Callable[[Any, list[Any]], None] | 
         values = [walk(arg) for arg in node.args]
         if visit:
             visit(node, values)
+        if isinstance(node, cp.quad_over_lin) and np.all(values[1] == 0) and _cancels(node.args[0], values[0], point):
+            return np.zeros(node.shape)
         return numeric(node, values)
 
     with np.errstate(all="ignore"):
         return dense(walk(expr))
+
+
+def _cancels(numerator: Any, value: Array, point: Array) -> bool:
+    """Whether it is zero but for the rounding of its own constant, as y - eta is where a fit interpolates."""
+    return numerator.is_affine() and np.abs(value).max() <= CANCELS * np.abs(evaluate(numerator, 0 * point)).max()
 
 
 def dense(value: Any) -> Array:

@@ -14,6 +14,7 @@ from cvxpy.atoms.elementwise.huber import HuberPerspectiveAtom
 from convexreg.errors import InputError
 from convexreg.inputs import Array
 from convexreg.trees.affine import flat, is_linear_atom, jacobians, selection, spread, weighted_parts
+from convexreg.trees.atoms import RunningLogSumExp
 
 ENTRYWISE: Any = (Elementwise, HuberPerspectiveAtom)
 SYMMETRIC: Any = (cp.Pnorm, cp.norm1, cp.norm_inf, cp.max, cp.log_sum_exp, cp.sum_largest, cp.quad_over_lin)
@@ -74,6 +75,8 @@ def entries(expr: Any, chosen: Array, rows: Array | None, eta: Any) -> Any:
         return expr.copy([entries(arg, spread(arg.shape, expr.shape)[chosen], rows, eta) for arg in expr.args])
     if _reduces_one_axis(expr):
         return _entries_of_reduction(expr, chosen, rows, eta)
+    if isinstance(expr, RunningLogSumExp) and rows is None:
+        return RunningLogSumExp(entries(expr.args[0], np.arange(chosen.max() + 1), None, eta))[chosen]
     # Each entry of any other atom reads the whole of its arguments.
     if rows is None:
         return _whole_atom(expr, None, eta)[chosen]

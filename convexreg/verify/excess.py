@@ -10,7 +10,10 @@ import numpy as np
 
 from convexreg.inputs import Array
 from convexreg.model.fit import Fit
+from convexreg.problem.problem import Problem
+from convexreg.problem.solution import UNPENALISED
 from convexreg.rounding import ROUNDING, TINY
+from convexreg.routes.complete import completed
 
 # A fit that interpolates has a least objective of rounding alone, which is no scale to measure by.
 # This share of the loss with no columns stands in for it.
@@ -43,9 +46,16 @@ def excess(best: Fit, coef: Array, level: float, f: Objective | None = None) -> 
     if f is None:
         f = problem.loss_at if best.strength.ball else lagrangian(best)
     least = f(best.point, best.level)
-    empty_loss = problem.loss_at(np.zeros(len(coef)), 0.0)
-    scale = max(abs(least), LEAST_SCALE * abs(empty_loss), TINY)
+    scale = max(abs(least), LEAST_SCALE * abs(empty_loss(problem)), TINY)
     return Excess(f(coef, level) - least, scale)
+
+
+def empty_loss(problem: Problem, level: float = 0.0) -> float:
+    """With no columns. A loss's own variables take their best values, since at 0 it may be infinite."""
+    zero = np.zeros(problem.data.p)
+    if problem.layout.is_stacked:
+        zero = completed(problem, UNPENALISED, zero[problem.layout.coefs]).coef
+    return problem.loss_at(zero, level)
 
 
 def lagrangian(best: Fit) -> Objective:

@@ -10,7 +10,7 @@ import glum
 import numpy as np
 import scipy.sparse as sp
 import sortedl1
-from scipy.special import ndtri, xlogy
+from scipy.special import logsumexp, ndtri, xlogy
 from skglm import datafits, penalties, solvers
 from skglm.experimental.sqrt_lasso import SqrtQuadratic
 from sklearn import linear_model
@@ -30,11 +30,12 @@ class Method(NamedTuple):
 
 
 def rows(coefs, intercepts):
-    return np.column_stack([np.broadcast_to(intercepts, len(coefs)), coefs])
+    coefs = np.asarray(coefs)
+    return np.concatenate([np.broadcast_to(intercepts, coefs[:, 0].shape)[:, None], coefs], axis=1)
 
 
 def rss(y):
-    return lambda eta: (y - eta) @ (y - eta)
+    return lambda eta: np.vdot(y - eta, y - eta)
 
 
 def l1(coef, lam):
@@ -68,8 +69,8 @@ def centred(X, y, call):
 
     def with_intercept(lams, tol):
         means = X.mean(axis=0)
-        coefs = call(np.asfortranarray(X - means), y - y.mean(), lams, tol)
-        return rows(coefs, y.mean() - coefs @ means)
+        coefs = call(np.asfortranarray(X - means), y - y.mean(axis=0), lams, tol)
+        return rows(coefs, y.mean(axis=0) - np.tensordot(coefs, means, (1, 0)))
 
     return None if sp.issparse(X) else with_intercept
 
@@ -201,6 +202,48 @@ def concave(X, y, method, penalty, gamma):
     return Method(lambda: cr.lasso(X, y), rss(y), lambda b, lam: 2 * len(y) * at(lam).value(b), peers, ours=ours)
 
 
+def multitask(X, Y):
+    n, q = Y.shape
+
+    def by_scikit_learn(Z, z, lams, tol):
+        return linear_model.lasso_path(Z, z, alphas=lams / (2 * n), tol=tol, max_iter=10**5)[1].T
+
+    def by_celer(Z, z, lams, tol):
+        return celer.homotopy.mtl_path(Z, z, alphas=lams / (2 * n), tol=tol, max_iter=100)[1].T
+
+    return Method(
+        lambda: cr.multitask_lasso(X, Y),
+        rss(Y),
+        lambda coef, lam: lam * np.linalg.norm(coef, axis=1).sum(),
+        {"scikit-learn": centred(X, Y, by_scikit_learn), "celer": centred(X, Y, by_celer)},
+        {
+            "adelie": (1 / (2 * n * q**1.5), {"family": "multigaussian"}),
+            "glmnet": (1 / (2 * n), {"family": "mgaussian"}),
+        },
+    )
+
+
+def multinomial(X, Y):
+    return Method(
+        lambda: cr.lasso(X, Y.argmax(axis=1), loss=cr.losses.multinomial),
+        lambda eta: logsumexp(eta, axis=1).sum() - np.vdot(Y, eta),
+        l1,
+        {},
+        {"glmnet": (1 / len(Y), {"family": "multinomial"})},
+    )
+
+
+def cox(X, y):
+    (time, status), stated = y.T, (1 / len(y), {"family": "cox"})
+    order = np.argsort(-time)  # no times are tied
+
+    def loss(eta):
+        return status[order] @ (np.logaddexp.accumulate(eta[order]) - eta[order])
+
+    return Method(lambda: cr.lasso(X, y, loss=cr.losses.cox), loss, l1, {}, {"adelie": stated, "glmnet": stated})
+
+
+TASKS = {"multi-task": ("tasks", multitask), "multinomial": ("classes", multinomial), "Cox": ("times", cox)}
 METHODS = {  # name -> (the kind of response, the method)
     "group": ("normal", group),
     "sparse-group": ("normal", lambda X, y: group(X, y, 0.5)),

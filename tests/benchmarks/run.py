@@ -52,7 +52,7 @@ if __name__ == "__main__":
         "tools": tools.tools,
         "scale": tools.scale,
     }
-    suites |= {"signals": growth.signals, "growth": growth.growth, "typed": declared.typed}
+    suites |= {"signals": growth.signals, "growth": growth.growth, "typed": declared.typed, "tasks": specialists.tasks}
     for suite in options.suites:
         print(f"\n## {suite}\n")
         suites[suite](options)

@@ -26,6 +26,7 @@ from convexreg.rounding import TINY
 from convexreg.routes.conic import loss_blocks
 from convexreg.routes.conic.blocks import Compiler
 from convexreg.routes.conic.frame import sizes
+from convexreg.terms.coupled import Coupled
 from convexreg.terms.general import General
 from convexreg.terms.groups import Groups
 from convexreg.terms.smooth import Exponential
@@ -59,7 +60,7 @@ def _can_fade(term: Any) -> bool:
     if isinstance(term.function, Groups):  # as sqrt(1 + u^2) - u does
         A, b = term.argument.A, term.argument.b
         return A is not None and b is not None and bool(b[np.diff(A.indptr) == 0].any())
-    return isinstance(term.function, Exponential)
+    return isinstance(term.function, Exponential | Coupled)
 
 
 def endless_descent(problem: Problem, strength: Strength, binding: Sequence[Array] | None = None) -> Ray:

@@ -17,6 +17,7 @@ from convexreg.routes.proximal.penalty import Restated
 from convexreg.routes.proximal.search import Search
 
 STEPS = 200  # quadratic models; far from the answer each gains about 1 in eta
+HALVINGS = 60  # more than a double has bits
 FAST = 0.04  # a Hessian is kept while each step is shorter than the last by this factor
 CONVERGED = 4 * EPS  # what is left of a step, as a share of eta
 ROUGH_MODEL = 1e-2  # of its first violation: how far each model is minimised
@@ -118,7 +119,9 @@ class NewtonSearch(Search):
         is_whole = True
         if length > TRUSTED_STEP * problem.spread or not problem.smooth:
             before = self._objective(self.eta, self.x)
-            while not self._objective(eta, x) <= before + ROUNDING * abs(before) and (eta != self.eta).any():
+            for _ in range(HALVINGS):
+                if self._objective(eta, x) <= before + ROUNDING * abs(before):
+                    break
                 eta, x, intercept = (eta + self.eta) / 2, (x + self.x) / 2, (intercept + self.intercept) / 2
                 is_whole = False
         self.damping = self.damping / 4 if is_whole else min(max(self.damping, EPS * (not problem.smooth)) * 30, 1.0)

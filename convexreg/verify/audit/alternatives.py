@@ -115,14 +115,14 @@ def weights_ignored(answer: Measures) -> Alternative | None:
     if answer.model.weights is None:
         return None
     model = _on_other_data(answer.model, None, answer.model.problem.given.intercept)
-    return Alternative(Cause.weights_ignored, "all rows weighted alike", model, answer.coef)
+    return Alternative(Cause.weights_ignored, "all rows weighted alike", model, answer.coef, answer.intercept)
 
 
 def sign_constraint(answer: Measures) -> Alternative | None:
     if answer.model.problem.constraints or answer.coef[answer.model.problem.layout.coefs].min() < 0:
         return None
     model = answer.model.replace(constraints=penalties.nonnegative)
-    return Alternative(Cause.sign_constraint, "the constraint beta >= 0", model, answer.coef)
+    return Alternative(Cause.sign_constraint, "the constraint beta >= 0", model, answer.coef, answer.intercept)
 
 
 def _on_other_data(model: Model, weights: Array | None, intercept: bool) -> Model:

@@ -20,6 +20,7 @@ from convexreg.verify.audit.causes import Cause, Diagnosis
 from convexreg.verify.audit.factors import Factor, known_factor
 from convexreg.verify.audit.measures import Measures, implied_lam
 from convexreg.verify.audit.precision import best_score, intercept_fits
+from convexreg.verify.excess import empty_loss
 
 # A solver that solved another problem did so to its own tolerance, which may be looser than tol.
 LOOSE = 0.02  # so it may miss that problem by this share of its violation here, and by no more than this
@@ -232,7 +233,7 @@ def rescaled(evidence: Evidence) -> Diagnosis | None:
 
 def not_converged(evidence: Evidence) -> Diagnosis | None:
     answer, best = evidence.answer, evidence.answer.optimum
-    whole_descent = answer.model.problem.loss_at(0 * answer.coef, best.level) - best.objective
+    whole_descent = empty_loss(answer.model.problem, best.level) - best.objective
     if not whole_descent > 0:
         return None
     share_left = answer.excess.amount / whole_descent
