@@ -95,6 +95,8 @@ class Slopes(NamedTuple):
 
 def _at_each(model: Model, lam: Any, gamma: float, flat: int) -> StationaryPoint | list[StationaryPoint]:
     """The lams share their data and their lassos' warm starts."""
+    if model.problem.layout.tasks > 1:
+        raise InputError("SCAD and MCP take one response, not a matrix of coefficients.")
     is_list = np.ndim(lam) > 0
     lams = [inputs.scalar(value, "lam", 0, LARGEST) for value in (inputs.vector(lam, "lam") if is_list else [lam])]
     if not flat + 1 < inputs.scalar(gamma, "gamma", 0, LARGEST):

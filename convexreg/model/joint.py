@@ -39,7 +39,8 @@ class JointFit(Fit[M]):
             for name, (ball, value) in at.items()
         }
         same = {field.name: getattr(single, field.name) for field in fields(Fit)}
-        return JointFit(**same | {"model": model, "strength": at, "lam": lam}, _single=single)
+        same.update(model=model, strength=at, lam=lam)
+        return JointFit(**same, _single=single)
 
     @property
     def single(self) -> Fit:

@@ -16,7 +16,7 @@ from convexreg.cones import newton
 from convexreg.cones.program import Block, stack
 from convexreg.errors import CertificationError, InputError
 from convexreg.inputs import Array
-from convexreg.plain.optimum import POLICY, frame_at, optimum, program_of, verdict
+from convexreg.plain.optimum import POLICY, frame_at, idle_force, optimum, program_of, verdict
 from convexreg.plain.reading import Reading, read
 from convexreg.plain.record import ProblemCertificate
 from convexreg.plain.scales import Scales
@@ -108,7 +108,8 @@ def _at_price(term: Any, piece: Piece, price: Array) -> Piece:
 
 def _with_signs(found: Certificate, frame: Frame, held: list[Array | None], x: Point, policy: Policy) -> Certificate:
     """The checker has moved each dual into its cone, which a valid one needs no more than the tolerance of."""
-    worst = float(found.dual_feasibility)
+    negative = [None if dual is None else np.minimum(dual, 0) for dual in held]
+    worst = max(float(found.dual_feasibility), idle_force(frame.problem, negative, x, found, policy))
     for term, dual in zip(frame.problem.constraints, held, strict=True):
         if dual is not None:
             moved = np.abs(dual - term.allowed(dual)) * term.slack(x)[1] / frame.problem.spread**2

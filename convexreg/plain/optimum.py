@@ -4,9 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
+from convexreg.certify.certificate import Certificate, Residual, Verdict
 from convexreg.certify.policy import STALLED, WITH_CURVED_CONES, Policy
 from convexreg.cones import backends, newton
 from convexreg.cones.program import Block, Program
@@ -16,10 +18,13 @@ from convexreg.plain.reading import AS_STATED
 from convexreg.plain.scales import Scales
 from convexreg.problem.problem import Problem
 from convexreg.problem.solution import Solution
+from convexreg.rounding import TINY
 from convexreg.routes.conic import least, rays, subspace
 from convexreg.routes.conic.frame import Frame
 from convexreg.routes.conic.route import RESTATEMENTS, inside_domain
 from convexreg.routes.judge import Answer, judge
+from convexreg.terms.constraints import LinearConstraint
+from convexreg.terms.term import Point
 
 POLICY = WITH_CURVED_CONES  # one standard, whichever cones the problem has
 OTHER_SIZES = (1e3, 1e-3, 1e6, 1e-6)  # times the guess, where that leads nowhere
@@ -34,7 +39,29 @@ def program_of(frame: Frame) -> Program:
 
 
 def verdict(scales: Scales, solution: Solution, policy: Policy) -> Answer:
-    return judge(scales.sized(scales.at(solution.coef, policy.kkt), solution.coef), AS_STATED, solution, policy)
+    size = scales.at(solution.coef, policy.kkt)
+    answer = judge(scales.sized(size, solution.coef), AS_STATED, solution, policy)
+    found, x = answer.certificate, Point(solution.coef, np.abs(solution.coef), size)
+    if not answer.ok:
+        return answer
+    multipliers = [np.ravel(bound.multiplier) for bound in found.constraints]
+    slackness = Residual(idle_force(scales.problem, multipliers, x, found, policy), policy.kkt)
+    if slackness.ok:
+        return answer
+    return answer._replace(certificate=replace(found, verdict=Verdict.inconclusive, slackness=slackness))
+
+
+def idle_force(problem: Problem, multipliers: list[Any], x: Point, found: Certificate, policy: Policy) -> float:
+    """The net force of the linear inequalities' multipliers that should be 0, as a share of each entry's own terms.
+
+    Those are the negative ones and the ones with slack. The costs of two entries may be 1e13 apart.
+    """
+    force = np.zeros(len(x.value))
+    for rule, multiplier in zip(problem.constraints, multipliers, strict=True):
+        if isinstance(rule, LinearConstraint) and not rule.equality and multiplier is not None:
+            slack, scale = rule.slack(x)
+            force += rule.argument.adjoint(multiplier * ((multiplier < 0) | (slack > policy.kkt * scale)))
+    return float((np.abs(force) / (found.balance.size + TINY)).max())
 
 
 @np.errstate(all="ignore")

@@ -45,7 +45,8 @@ class ProblemCertificate(Certificate):
         same = {field.name: getattr(found, field.name) for field in fields(Certificate)}
         parts = zip(reading.rules, reading.problem.constraints, found.constraints, strict=True)
         bounds = tuple(_bound(rule.name, term, bound, found.coef) for rule, term, bound in parts)
-        return ProblemCertificate(**same | {"constraints": bounds}, values_ok=values_ok, duals_valid=duals_valid)
+        same["constraints"] = bounds
+        return ProblemCertificate(**same, values_ok=values_ok, duals_valid=duals_valid)
 
     @property
     def reason(self) -> str:

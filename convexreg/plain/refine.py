@@ -12,6 +12,7 @@ from convexreg.plain.optimum import optimum
 from convexreg.plain.reading import Reading, read
 from convexreg.plain.record import ProblemCertificate
 from convexreg.plain.scales import Scales
+from convexreg.trees.expressions import evaluate
 
 
 def refine(problem: cp.Problem) -> Certificate:
@@ -33,7 +34,11 @@ def _write_back(reading: Reading, certificate: Certificate) -> None:
         if variable.is_nonneg() or variable.is_nonpos():  # rounding may leave a zero on the wrong side
             value = np.maximum(value, 0.0) if variable.is_nonneg() else np.minimum(value, 0.0)
         values[variable.id] = sp.diags_array(value.diagonal()) if variable.attributes["diag"] else np.asarray(value)
-    reading.source.unpack(Solution(cp.OPTIMAL, None, values, {}, {}))
+        variable.save_value(values[variable.id])
+    # `unpack` would evaluate the objective as cvxpy does, with no limits at the edge of an atom's domain.
+    source, least = reading.source, float(evaluate(reading.problem.trees.penalty, certificate.coef))
+    source._status, source._value = cp.OPTIMAL, -least if isinstance(source.objective, cp.Maximize) else least
+    source._solution = Solution(cp.OPTIMAL, source._value, values, {}, {})
     for rule, bound in zip(reading.rules, certificate.constraints, strict=True):
         duals = bound.multiplier if isinstance(bound.multiplier, list) else [bound.multiplier]
         for variable, dual in zip(

@@ -82,6 +82,7 @@ def _draw_paths(ax: Any, x: Array, coefs: Array, names: list[str], marker: str) 
 
 def t_to_lambda(subject: Model | Path, *, ax: Any = None) -> Any:
     """The ball's multiplier against its radius."""
+    require_one_penalty(subject if isinstance(subject, Model) else subject.model)
     found = subject.path() if isinstance(subject, Model) else subject
     order = np.argsort(found.ts, kind="stable")
     ax = axes(ax, r"The ball's multiplier is the penalty's $\lambda$", "radius $t$", r"multiplier $\lambda$")

@@ -45,10 +45,11 @@ def projection(model: Model, *, ax: Any = None) -> Any:
     Lengths and angles are those of the data, in the space that the residual, the fit and the
     first column span. With an intercept, all are centred.
     """
-    if not model.problem.squared:
-        raise InputError("The projection is a picture of squared loss.")
+    model = model.replace(penalty=None, constraints=None)
+    if not model.problem.squared or not model.problem.layout.is_plain:
+        raise InputError("The projection is a picture of squared loss with one response.")
     data, names = model.problem.data, names_of(model)
-    fitted = data.design.predict(model.replace(penalty=None, constraints=None).solve().coef)
+    fitted = data.design.predict(model.solve().coef)
     columns = data.design.take(np.arange(min(data.p, 2))).dense()
     along, up = np.linalg.norm(fitted), np.linalg.norm(data.target - fitted)
     length = math.hypot(along, up) or 1.0  # of y

@@ -121,7 +121,13 @@ def _stacked(data: Data, layout: Layout, read: Array, squared: bool) -> Data:
     rows = design.shape[0]
     y, target = (data.response.ravel(), data.target.ravel()) if squared else np.zeros((2, rows))
     weights = None if data.rows.weights is None else np.append(np.repeat(w, tasks), np.ones(len(read)))
-    same = {field.name: getattr(data, field.name) for field in fields(Data)}
-    flat = {"design": design, "target": target, "n": rows, "total": data.total * tasks, "kept": Rows(None, y, weights)}
-    uncentred = {"intercept": False, "x_mean": Mean(*np.zeros((2, size))), "offset": None}
+    same: dict[str, Any] = {field.name: getattr(data, field.name) for field in fields(Data)}
+    flat: dict[str, Any] = {
+        "design": design,
+        "target": target,
+        "n": rows,
+        "total": data.total * tasks,
+        "kept": Rows(None, y, weights),
+    }
+    uncentred: dict[str, Any] = {"intercept": False, "x_mean": Mean(*np.zeros((2, size))), "offset": None}
     return StackedData(**same | flat | uncentred, source=data)

@@ -12,6 +12,7 @@ from convexreg.inputs import Array
 from convexreg.memory import require_memory
 from convexreg.problem.data import Data
 from convexreg.problem.design import Design
+from convexreg.trees.expressions import dense
 
 LEVEL, NO_COLUMN = -2, -1  # in place of a column of X. They index the two last columns of a table
 
@@ -45,9 +46,8 @@ class Stacked:
     def take(self, entries: Array) -> Stacked:
         column = self.column[entries]
         used, column[column >= 0] = np.unique(column[column >= 0], return_inverse=True)
-        return Stacked(
-            self.design.take(used), self.ones, self.tasks, column, self.task[entries], self.extra[:, entries]
-        )
+        extra = self.extra[:, entries] if self.extra.shape[0] else np.zeros((0, len(entries)))
+        return Stacked(self.design.take(used), self.ones, self.tasks, column, self.task[entries], extra)
 
     def combined(self, basis: Any) -> Design:
         used = np.unique(basis.indices)
@@ -60,7 +60,7 @@ class Stacked:
     def dense(self) -> Array:
         require_memory(16 * self.shape[0] * self.shape[1], "A copy of X for each column of y")
         matrix = self.columns()[:, None, self.column] * (np.arange(self.tasks)[:, None] == self.task)
-        return np.vstack([matrix.reshape(self._rows, -1), self.extra.toarray()])
+        return np.vstack([matrix.reshape(self._rows, -1), dense(self.extra)])
 
     def gram(self) -> Array:
         require_memory(24 * self.shape[1] ** 2, "The Gram matrix")
@@ -125,11 +125,11 @@ class StackedData(Data):
     source: Any = None
 
     def is_worth_compressing(self, points: int) -> bool:
-        return not self.design.extra.shape[0] and self.source.is_worth_compressing(points * self.design.tasks)  # type: ignore[attr-defined]
+        return not self.design.extra.shape[0] and self.source.is_worth_compressing(points * self.design.tasks)
 
     @cached_property
     def compressed(self) -> tuple[Any, Array]:
         design, target = self.source.compressed
         if design is self.source.design:
             return self.design, self.target
-        return replace(self.design, design=design, ones=np.zeros(len(target))), target.ravel()  # type: ignore[call-arg]
+        return replace(self.design, design=design, ones=np.zeros(len(target))), target.ravel()

@@ -108,7 +108,7 @@ class Statement(NamedTuple):
     def problem(self, data: Data, layout: Layout, total: Declaration | None, scale: Any, at: Strength) -> cp.Problem:
         """The constraints come in the order that `packed` gives them, after the ball."""
         beta = cp.Variable(layout.shape, name="beta")
-        copies = {id(old): cp.Variable(old.shape, name=name, **old.attributes) for name, old in layout.named.items()}
+        copies = {id(old): cp.Variable(old.shape, name=name, **old.attributes) for name, old in layout.named.items()}  # type: ignore[arg-type]
 
         def further(variable: cp.Variable) -> cp.Variable:
             return copies[id(variable)]

@@ -103,7 +103,8 @@ def _shortest(design: Design, rows: Array, extra: Array | None, target: Array, p
     if B.shape[1] >= len(B):  # more equations than unknowns
         worth = prices * lengths[: len(prices)]
         weights[: len(prices)] *= np.maximum(worth / (worth.max() + TINY), LEAST_WEIGHT)
-    return np.linalg.lstsq((B * weights).T, target * weights, rcond=2 * ROUNDING)[0]
+    equations = np.nan_to_num((B * weights).T, posinf=0.0, neginf=0.0)  # a wild point overflows, and is then rejected
+    return np.linalg.lstsq(equations, target * weights, rcond=2 * ROUNDING)[0]
 
 
 def _solved(gram: Array, target: Array) -> Array | None:

@@ -92,8 +92,8 @@ def _gcv(model: Model, size: int, rss: float) -> float:
 def _prepared(model: Model, keep: Any) -> tuple[Array, Array, list[int]]:
     """X at unit column length, y, and the columns that must stay."""
     problem, names = model.problem, model.names
-    if not problem.squared or problem.constraints:
-        raise InputError("Subset selection needs squared loss and no constraints.")
+    if not problem.squared or problem.constraints or not problem.layout.is_plain:
+        raise InputError("Subset selection needs squared loss, one response, and no constraints or further variables.")
     kept = [keep] if isinstance(keep, str) else list(keep)
     if unknown := [k for k in kept if k not in names and k not in range(len(names))]:
         raise InputError(f"keep names {unknown[0]!r}, which is no column of X.")

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import cvxpy as cp
 import numpy as np
@@ -23,10 +23,22 @@ from convexreg.trees.atoms import RunningLogSumExp
 LONGEST_SHIFT = 0.5  # p (1 + d - mean d) is then never negative
 
 
+class Sets(NamedTuple):
+    """Set k ends before entry ends_k. On it, sqrt(weights_k) p is factors_k times `shares`."""
+
+    shares: Array
+    factors: Array
+    ends: Array
+    are_nested: bool  # whether each starts at the first entry, and not where the one before ends
+
+
 class Coupled(Smooth):
     """`derivatives` gives the Hessian's diagonal part, which bounds it from above."""
 
     is_nonneg = False
+
+    def sets(self, a: Array) -> Sets:
+        raise NotImplementedError
 
     def shares(self, a: Array) -> Any:
         """The matrix with a row  sqrt(weights_k) p  for each set."""
@@ -86,9 +98,13 @@ class LogSumExp(Coupled):
     def derivatives(self, a: Array) -> tuple[Array, Array]:
         return (both := self._probabilities(a, self.weights)), both
 
+    def sets(self, a: Array) -> Sets:
+        return Sets(
+            self._probabilities(a, np.sqrt(self.weights)), np.ones(len(self.sizes)), self.starts + self.sizes, False
+        )
+
     def shares(self, a: Array) -> Any:
-        entries = self._probabilities(a, np.sqrt(self.weights))
-        return sp.csr_array((entries, np.arange(len(a)), np.append(self.starts, len(a))))
+        return sp.csr_array((self.sets(a).shares, np.arange(len(a)), np.append(self.starts, len(a))))
 
     def covers(self, amounts: Array) -> bool:
         misses = np.add.reduceat(amounts, self.starts) - self.weights
@@ -113,19 +129,23 @@ class RiskSets(Coupled):
         _, scaled, sums = self._exponentials(a)
         return (both := scaled * _from_the_end(self.weights / sums)), both
 
+    def sets(self, a: Array) -> Sets:
+        (_, scaled, sums), last = self._exponentials(a), np.flatnonzero(self.weights)
+        return Sets(scaled, np.sqrt(self.weights[last]) / sums[last], last + 1, True)
+
     def shares(self, a: Array) -> Any:
         from scipy.sparse.linalg import LinearOperator
 
-        _, scaled, sums = self._exponentials(a)
-        factors, sets = np.sqrt(self.weights) / sums, np.flatnonzero(self.weights)
+        scaled, factors, ends, _ = self.sets(a)
+        stretches = sp.csr_array((scaled, np.arange(len(a)), np.append(0, ends)), (len(ends), len(a)))
 
         def times(V: Array) -> Array:
-            return (np.cumsum(scaled * V.T, axis=-1)[..., sets] * factors[sets]).T
+            return (np.cumsum(stretches @ V, axis=0).T * factors).T
 
         def adjoint(v: Array) -> Array:
-            return scaled * _from_the_end(factors * np.bincount(sets, v, len(a)))
+            return _from_the_end(factors * v) @ stretches
 
-        return LinearOperator((len(sets), len(a)), times, adjoint, times, float)
+        return LinearOperator(stretches.shape, times, adjoint, times, float)
 
     def covers(self, amounts: Array) -> bool:
         """An entry can be served by its own set and the later ones (Hall's condition)."""

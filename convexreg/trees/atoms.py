@@ -47,7 +47,7 @@ class RunningLogSumExp(Atom):
         (a,), s = args, cp.Variable(self.size)
         if self.size == 1:
             return s, [s >= a]
-        (earlier, own), ones = cp.Variable((2, self.size - 1)), np.ones(self.size - 1)
+        earlier, own, ones = cp.Variable(self.size - 1), cp.Variable(self.size - 1), np.ones(self.size - 1)
         shares = [cp.ExpCone(s[:-1] - s[1:], ones, earlier), cp.ExpCone(a[1:] - s[1:], ones, own)]
         return s, [s[0] >= a[0], *shares, earlier + own <= 1]
 
@@ -66,7 +66,7 @@ class Perspective(Atom):
         f, recession = (tree if tree is None else packing.packed(tree) for tree in (atom.f, atom.f_recession))
         return Perspective(args[0], cp.hstack([cp.vec(arg, order="C") for arg in args[1:]]), f, recession)
 
-    def get_data(self) -> list[Any]:
+    def get_data(self) -> Any:
         return [self.f, self.recession]
 
     def numeric(self, values: list[Any]) -> Any:
@@ -105,5 +105,5 @@ class Perspective(Atom):
         return value, [*rules, s == args[0], x == args[1]]
 
 
-CANON_METHODS.update({RunningLogSumExp: RunningLogSumExp.cones, Perspective: Perspective.cones})
+CANON_METHODS.update({RunningLogSumExp: RunningLogSumExp.cones, Perspective: Perspective.cones})  # type: ignore[dict-item]
 EXP_ATOMS.append(RunningLogSumExp)

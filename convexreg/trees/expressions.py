@@ -11,6 +11,7 @@ import numpy as np
 import scipy.sparse as sp
 from cvxpy.atoms.elementwise.huber import HuberAtom, HuberPerspectiveAtom
 from cvxpy.atoms.elementwise.power import Power
+from cvxpy.atoms.matrix_frac import MatrixFrac
 from cvxpy.constraints import Inequality
 
 from convexreg.inputs import Array
@@ -54,7 +55,20 @@ def numeric(atom: Any, values: list[Any]) -> Any:
     if isinstance(atom, HuberPerspectiveAtom):
         x, t, M = np.abs(values[0]), values[1], dense(atom.M.value)
         return np.where(t < 0, np.inf, np.where(x >= M * t, 2 * M * x - M**2 * t, x**2 / t))
+    if isinstance(atom, MatrixFrac):
+        return _matrix_fraction(*map(dense, values))
     return atom.numeric(values)
+
+
+def _matrix_fraction(X: Array, S: Array) -> float:
+    """trace(X' S^+ X), which is finite only if S is semidefinite and X is in its range."""
+    if not np.isfinite(S).all():
+        return np.nan
+    eigenvalues, vectors = np.linalg.eigh(S)
+    squares = np.square(vectors.T @ X.reshape(len(S), -1)).sum(axis=1)
+    is_zero = np.abs(eigenvalues) <= CANCELS * np.abs(eigenvalues).max()
+    counts = ~(is_zero & (squares <= CANCELS * squares.sum()))
+    return float(np.where(eigenvalues > 0, squares / eigenvalues, np.inf)[counts].sum())
 
 
 def rebuilt(expr: Any, leaf: Callable[[Any], Any], atom: Callable[[Any, list[Any]], Any] | None = None) -> Any:

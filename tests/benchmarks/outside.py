@@ -33,7 +33,8 @@ cat("0\\n")
 for (tol in tolerances) { times <- c()
   while (sum(times) < 0.1) { start <- Sys.time(); fits <- suppressWarnings(run(tol))
     times <- c(times, as.numeric(Sys.time() - start, units = "secs")) }
-  writeBin(as.vector(if (is.list(fits)) as_rows(fits) else fits), "fits"); cat(min(times), "\\n"); readLines("stdin", 1) }
+  writeBin(as.vector(if (is.list(fits)) as_rows(fits) else fits), "fits")
+  cat(min(times), "\\n"); readLines("stdin", 1) }
 """
 ADELIE = """
 import sys, time, adelie, numpy as np, scipy.sparse as sp
@@ -47,7 +48,8 @@ for tol in 10.0 ** -np.arange(6, 19):
     times = []
     while sum(times) < 0.1:
         start = time.perf_counter()
-        f = adelie.grpnet(adelie.matrix.sparse(X) if sp.issparse(X) else X, family(), intercept=not is_cox,
+        Z = adelie.matrix.sparse(X) if sp.issparse(X) else X
+        f = adelie.grpnet(Z, family(), intercept=not is_cox,
                           groups=np.arange(0, X.shape[1], int(sys.argv[2])), lmda_path=lams, tol=tol, irls_tol=tol,
                           adev_tol=1, ddev_tol=0, early_exit=False, progress_bar=False, max_iters=10**8)
         times.append(time.perf_counter() - start)

@@ -13,6 +13,7 @@ import sys
 parser = argparse.ArgumentParser(description=__doc__)
 SUITES = [
     "specialists",
+    "tasks",
     "path",
     "single",
     "declared",

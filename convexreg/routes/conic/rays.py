@@ -13,7 +13,9 @@ from typing import Any
 
 import cvxpy as cp
 import numpy as np
+import scipy.sparse as sp
 from cvxpy.constraints import Inequality
+from scipy.sparse.linalg import lsqr
 
 from convexreg.cones import backends, newton
 from convexreg.cones.canonical import canonical
@@ -38,6 +40,7 @@ from convexreg.trees.rows import entries
 SOLVED = 1e-12  # a ray counts once it meets its conditions to about rounding
 # A solver's own ray is good to about ten digits. It must fall far more steeply than it bends or strays.
 STEEP, STRAIGHT, INSIDE = 1e-6, 1e-7, 1e-9
+EXACT = 1e-14  # what is left of its linear equations once they are solved: rounding
 
 
 class Ray(Enum):
@@ -97,23 +100,39 @@ def falls_steadily(program: Program) -> bool:
     block, ray = program.block, backends.solve(program)
     if not ray.unbounded:
         return False
-    x = _without_noise(ray.point.x, program.size)
-    is_straight = np.abs(block.Q.times(x, len(x))) <= STRAIGHT * block.Q.terms(x, len(x))
-    terms = block.cones.shared(block.A.terms(x, len(block.b))) + TINY
-    outside = block.cones.project(block.A.times(x, len(block.b)) / terms).z
+    x, A = _without_noise(ray.point.x, program.size), _matrix(block.A, len(block.b), len(block.c))
+    is_level = np.isin(block.cones.kind, (ZERO, NONNEG)) & (np.abs(A @ x) <= STRAIGHT * (abs(A) @ np.abs(x)))
+    level = sp.vstack([_matrix(block.Q, len(x), len(x)), A[is_level]], format="csr")
+    x = _onto_null_space(level, x)
+    terms = block.cones.shared(abs(A) @ np.abs(x)) + TINY
+    outside = block.cones.project(A @ x / terms).z
     falls = block.c @ x < -STEEP * np.abs(block.c) @ np.abs(x)
+    is_straight = np.abs(level @ x) <= EXACT * (abs(level) @ np.abs(x))
     return bool(is_straight.all() and np.abs(outside).max(initial=0) <= INSIDE and falls)
 
 
 def is_infeasible(program: Program) -> bool:
     """Whether the solver finds a z in the dual cone with A'z = 0 and b'z < 0. Then z'(b - A x) < 0 for every x."""
     block, z = program.block, _without_noise(backends.solve(program).point.z, 1 / program.row_size)
-    z = block.cones.project(z * program.row_size).z / program.row_size
-    leftover, terms = (
-        np.abs(block.A.T.times(z, len(block.c))),
-        block.A.T.terms(block.cones.shared(np.abs(z)), len(block.c)),
-    )
-    return bool((leftover <= INSIDE * terms).all() and block.b @ z < -STRAIGHT * np.abs(block.b) @ np.abs(z))
+    A = _matrix(block.A, len(block.b), len(block.c))
+    z = block.cones.project(_onto_null_space(A.T, z) * program.row_size).z / program.row_size
+    # One entry of an exponential or power cone may be far smaller than the others, and still matter.
+    sizes = np.where(np.isin(block.cones.kind, (EXP, POWER)), np.abs(z), block.cones.shared(np.abs(z)))
+    cancels = np.abs(A.T @ z) <= EXACT * (abs(A.T) @ sizes)
+    return bool(cancels.all() and block.b @ z < -STRAIGHT * np.abs(block.b) @ np.abs(z))
+
+
+def _matrix(entries: Entries, rows: int, columns: int) -> Any:
+    return sp.csr_array((entries.value, (entries.row, entries.col)), shape=(rows, columns))
+
+
+def _onto_null_space(M: Any, ray: Array) -> Array:
+    """The ray with M ray = 0, by the least change of each entry relative to itself."""
+    scaled = sp.diags_array(1 / (abs(M) @ np.abs(ray) + TINY)) @ M @ sp.diags_array(ray)
+    if not scaled.nnz or not np.isfinite(scaled.data).all():
+        return ray
+    share = 1 - lsqr(scaled, scaled @ np.ones(len(ray)), atol=INSIDE, btol=INSIDE)[0]
+    return ray * share * (np.abs(share) > STRAIGHT)
 
 
 def _without_noise(ray: Array, size: Array) -> Array:

@@ -6,12 +6,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
+from scipy.linalg.lapack import dpotrf, dpotrs
 
 from convexreg.inputs import Array
 from convexreg.problem.design import less_outer
-from convexreg.routes.proximal import kernel
+from convexreg.routes.proximal import kernel, maps
 
 NO_MATRIX, NO_INDEX, NO_VECTOR = np.zeros((0, 0)), np.zeros(0, np.int64), np.zeros(0)
+SHIFT = 1e-13  # of the diagonal: lets the Hessian of a face with repeated columns be factored
 WIDE = 5  # with this many times more columns than rows, products with the columns are quicker
 
 
@@ -50,6 +52,16 @@ class Hessian(NamedTuple):
     def is_worth_factoring(self, dimension: int) -> bool:
         """Not where the factor would take more room than X."""
         return bool(self.gram.size) or dimension**2 <= self.dense.size
+
+    def factoring_work(self, dimension: int) -> int:
+        return dimension**3 // 3
+
+    def inverse(self, P: Any, x: Array, lam: float, label: Array, sign: Array, dimension: int) -> Any:
+        """The function that solves with the objective's Hessian on the face; None if that has no Cholesky factor."""
+        hessian = self.on_face(label, sign, dimension)
+        maps.add_curvature(P, x, lam, label, hessian, SHIFT)
+        factor, failed = dpotrf(hessian.T, lower=True, overwrite_a=True, clean=False)
+        return None if failed else lambda right: dpotrs(factor, right, lower=True)[0]
 
     def times(self, x: Array) -> Array:
         kernel.add_product(self, x, total := np.zeros(len(x)))

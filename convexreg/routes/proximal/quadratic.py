@@ -6,13 +6,12 @@ import math
 from typing import Any
 
 import numpy as np
-from scipy.linalg.lapack import dpotrf, dpotrs
 
 from convexreg.inputs import EPS, Array
 from convexreg.problem.solution import Stuck
 from convexreg.rounding import TINY, noise
-from convexreg.routes.proximal import kernel, maps
-from convexreg.routes.proximal.hessian import NO_MATRIX, along_face
+from convexreg.routes.proximal import kernel
+from convexreg.routes.proximal.hessian import along_face
 from convexreg.routes.proximal.penalty import Penalty
 
 FIRST_STEPS, MOST_STEPS = 8, 2000  # proximal steps between two Newton steps; each failure adds half as many again
@@ -21,7 +20,6 @@ ROUNDS = 100  # past these the problem is too ill-conditioned for gradient steps
 MOST_WORK = 1e9  # products in one compiled call, which Ctrl-C has to wait for
 BLAS_SPEED = 10  # a Cholesky factorisation does this many times the arithmetic of a proximal step, in equal time
 FAST = 0.03  # a factor of the Hessian is kept while each step cuts the violation by this
-SHIFT = 1e-13  # of the diagonal: lets the Hessian of a face with repeated columns be factored
 NEARLY_ROUNDING = 2e-14  # a violation that an SVD's own rounding may keep up
 ROUGH_SOLVE, FINE_SOLVE = 1e-2, 1e-5  # what conjugate gradients leave of a residual
 
@@ -33,7 +31,8 @@ class Quadratic:
         self.G, self.P, size = G, P, len(G.lengths)
         self.L = L if L > TINY else float(G.lengths.max(initial=0)) ** 2 + TINY
         self.label, self.sign = np.zeros(size, np.int64), np.zeros(size)
-        self.factor, self.factored_face = NO_MATRIX, b""
+        self.inverse: Any = None  # of the Hessian on `factored_face`
+        self.factored_face = b""
         self.is_curved = P.has_groups or bool(P.l2.any())  # so that the Hessian moves with lam or x
         self.work = G.work
 
@@ -46,7 +45,8 @@ class Quadratic:
         """Moves x to the minimum, or until its violation is down to `share` of the first."""
         G_x, enough, last = self.G.times(x), kernel.AT_ROUNDING, math.inf
         used = int(np.count_nonzero(x))
-        steps = max(FIRST_STEPS, used**3 // (3 * BLAS_SPEED * self.work) * self.G.is_worth_factoring(used))
+        factoring = self.G.factoring_work(used) if self.G.is_worth_factoring(used) else 0
+        steps = max(FIRST_STEPS, factoring // (BLAS_SPEED * self.work))
         is_on_face = bool(self.factored_face) and self.P.has_faces
         for _ in range(ROUNDS):
             count = 1 if is_on_face else min(steps, MOST_STEPS, 1 + int(MOST_WORK / self.work))
@@ -120,8 +120,6 @@ class Quadratic:
             face, solution = (self.P, self.label, self.sign), right.copy()
             return solution if kernel.conjugate_gradients(self.G, x, lam, *face, solution, accuracy, most) else None
         if (key := self.label.tobytes() + self.sign.tobytes()) != self.factored_face or is_stale:
-            hessian = self.G.on_face(self.label, self.sign, len(right))
-            maps.add_curvature(self.P, x, lam, self.label, hessian, SHIFT)
-            self.factor, failed = dpotrf(hessian.T, lower=True, overwrite_a=True, clean=False)
-            self.factored_face = b"" if failed else key
-        return dpotrs(self.factor, right, lower=True)[0] if self.factored_face else None
+            self.inverse = self.G.inverse(self.P, x, lam, self.label, self.sign, len(right))
+            self.factored_face = key if self.inverse else b""
+        return self.inverse and self.inverse(right)

@@ -41,7 +41,7 @@ class NuclearNorm(NamedTuple):
 def decomposed(norm: NuclearNorm, x: Array) -> tuple[Array, Array, Array]:
     matrix = np.empty(norm.entries.shape)
     for i in range(len(matrix)):
-        for j in range(matrix.shape[1]):
+        for j in range(norm.entries.shape[1]):
             entry = x[norm.entries[i, j]]
             matrix[i, j] = entry if abs(entry) < np.inf else 0.0  # LAPACK refuses the rest
     return np.linalg.svd(matrix, False)
