@@ -5,6 +5,8 @@ nav:
   - How to:
       - verify-a-proof.md
       - prototype-a-penalty.md
+      - more-models.md
+      - any-cvxpy-problem.md
       - audit-a-solver.md
       - choose-and-infer.md
   - Reference:

@@ -150,4 +150,5 @@ def is_held_by_penalty(problem: Problem) -> bool:
 def _has_faint_rows(problem: Problem, solution: Solution) -> bool:
     curvature = problem.loss.derivatives(problem.eta(solution.coef, solution.level))[1]
     at_origin = problem.loss.derivatives(np.zeros(problem.data.n))[1]
-    return bool(curvature.min() < FAINT * max(curvature.max(), at_origin.max()))
+    is_read = at_origin > 0 if problem.loss.coupled else True  # a time censored before any event is in no risk set
+    return bool(curvature.min(where=is_read, initial=np.inf) < FAINT * max(curvature.max(), at_origin.max()))

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import published
 import pytest
+import scipy.sparse as sp
 from features import classes, columns, survival
 from helpers import close, simulated
 from sklearn.linear_model import LogisticRegression
@@ -173,3 +174,25 @@ def test_the_classifier_is_scikit_learns_logistic_regression(count):
     close(ours.coef_, theirs.coef_, 1e-8)
     close(ours.predict_proba(X), theirs.predict_proba(X), 1e-8)
     assert (ours.predict(X) == theirs.predict(X)).all()
+
+
+@pytest.mark.parametrize("loss", ["squared", "huber", "multinomial", "cox"])
+def test_a_thin_sparse_design_gives_the_dense_fit(loss):
+    rng = np.random.default_rng(3)
+    X = sp.random_array((120, 200), density=0.05, rng=rng, format="csc")
+    Y = X[:, :9] @ rng.normal(size=(9, 3)) + 0.3 * rng.normal(size=(120, 3))
+    y = {"multinomial": Y.argmax(axis=1), "cox": np.column_stack([Y[:, 0], rng.random(120) < 0.7])}.get(loss, Y)
+    method = cr.lasso if loss == "cox" else cr.multitask_lasso
+    declared = cr.losses.huber(0.3) if loss == "huber" else getattr(cr.losses, loss)
+    sparse, dense = (method(design, y, loss=declared) for design in (X, X.toarray()))
+    fit = sparse.solve(lam=dense.lambda_max / 8)
+    assert fit.solver == "proximal" and cr.duals.kkt(dense, fit.coef, intercept=fit.intercept, lam=fit.lam).ok
+    assert fit.objective == pytest.approx(dense.declare(lam=fit.lam).solve("CLARABEL"), rel=1e-6)
+
+
+def test_tools_for_one_response_refuse_a_matrix_by_name():
+    X = np.asarray(cr.datasets.diabetes()[0])
+    tasks = cr.multitask_lasso(X[:, :4], X[:, 4:7])
+    for tool in (cr.select.stepwise, cr.select.best_subset, cr.plot.projection, lambda _: cr.scad(X, X[:, :2], 1.0)):
+        with pytest.raises(cr.InputError, match="one response"):
+            tool(tasks)
