@@ -9,6 +9,8 @@ import cvxpy as cp
 import numpy as np
 import scipy.sparse as sp
 
+from convexreg.losses import poisson
+
 ANY_SCALE = {"equilibrate_min_scaling": 1e-15, "equilibrate_max_scaling": 1e15, "equilibrate_max_iter": 60}
 SOLVERS = [
     ("CLARABEL", {"tol_gap_abs": 1e-11, "tol_gap_rel": 1e-11, "tol_feas": 1e-11} | ANY_SCALE),
@@ -58,7 +60,8 @@ def attempts(model, lam, loss=None, centre=0.0):
         with warnings.catch_warnings(action="ignore"), contextlib.suppress(cp.SolverError):
             cp.Problem(cp.Minimize(stated / (share * scale)), rules).solve(solver=solver, **settings)
         if u.value is not None:
-            misses = sum(np.sum(rule.violation()) for rule in rules) / (size.min() or 1)
+            unit = 1 / sd.max() if model.loss is poisson else size.min() or 1  # its eta is not in y's units
+            misses = sum(np.sum(rule.violation()) for rule in rules) / unit
             yield float(stated.value + 100 * scale * misses)
 
 

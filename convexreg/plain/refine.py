@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import cvxpy as cp
 import numpy as np
 import scipy.sparse as sp
@@ -36,7 +38,8 @@ def _write_back(reading: Reading, certificate: Certificate) -> None:
         values[variable.id] = sp.diags_array(value.diagonal()) if variable.attributes["diag"] else np.asarray(value)
         variable.save_value(values[variable.id])
     # `unpack` would evaluate the objective as cvxpy does, with no limits at the edge of an atom's domain.
-    source, least = reading.source, float(evaluate(reading.problem.trees.penalty, certificate.coef))
+    source: Any = reading.source
+    least = float(evaluate(reading.problem.trees.penalty, certificate.coef))
     source._status, source._value = cp.OPTIMAL, -least if isinstance(source.objective, cp.Maximize) else least
     source._solution = Solution(cp.OPTIMAL, source._value, values, {}, {})
     for rule, bound in zip(reading.rules, certificate.constraints, strict=True):
