@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import numpy as np
 import scipy.linalg
-from scipy.sparse.linalg import LinearOperator, lsmr
+from scipy.sparse.linalg import LinearOperator, lsmr, minres
 
 from convexreg.certify.balance import Balance, minorants, tangents
 from convexreg.certify.claim import Claim
@@ -21,7 +21,7 @@ from convexreg.rounding import DEPENDENT, ROUNDING, TINY
 from convexreg.terms.smooth import Linear
 
 MAX_DENSE = 2e7  # entries of X, past which a factorisation would cost more than the fit
-ITERATIONS = 500  # a few digits of the step are enough, since it corrects only rounding
+FEW_DIGITS, ITERATIONS = 1e-8, 500  # a few digits of the step are enough, since it corrects only rounding
 LEAST_WEIGHT = 1e-6  # an equation of less weight would be lost in the others' rounding
 MAX_DENSIFIED = 3e5  # the same, for a sparse X
 WELL_CONDITIONED = 1e-4  # a Cholesky pivot above this leaves the normal equations eight digits
@@ -59,9 +59,23 @@ def _shift_of_eta(claim: Claim, balance: Balance) -> Array:
     """Newton's step itself, which is the witness for a coupled term."""
     problem, columns = claim.problem, np.flatnonzero(np.logical_or(balance.residual, claim.beta.value))
     lengths, root = problem.data.lengths[columns], np.sqrt(problem.data.observed[1])
-    Z = problem.data.design.take(columns).dense() / root[:, None] / lengths
-    hessian, target = np.nan_to_num(problem.loss.hessian(claim.eta.value, Z)), np.nan_to_num(balance.residual[columns])
-    return -Z @ np.linalg.lstsq(hessian, target / lengths, rcond=DEPENDENT)[0]
+    design, target = problem.data.design.take(columns), np.nan_to_num(balance.residual[columns]) / lengths
+    if len(root) * len(columns) <= MAX_DENSIFIED:
+        Z = design.dense() / root[:, None] / lengths
+        return -Z @ np.linalg.lstsq(np.nan_to_num(problem.loss.hessian(claim.eta.value, Z)), target, rcond=DEPENDENT)[0]
+    curvature, couplings = problem.loss.derivatives(claim.eta.value)[1], problem.loss.couplings(claim.eta.value)
+
+    def shift(step: Array) -> Array:
+        return design.predict(step / lengths) / root
+
+    def hessian_times(step: Array) -> Array:
+        moved = shift(step)
+        force = curvature * moved - sum(A.T @ (shares.T @ (shares @ (A @ moved))) for shares, A in couplings)
+        return design.correlate(force / root) / lengths
+
+    hessian = LinearOperator((len(columns), len(columns)), hessian_times, dtype=float)
+    size = np.linalg.norm(target) + TINY
+    return -size * shift(minres(hessian, target / size, rtol=FEW_DIGITS, maxiter=ITERATIONS)[0])
 
 
 def _dual_step(claim: Claim, balance: Balance, curvature: Array) -> Array:
