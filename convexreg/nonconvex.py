@@ -21,6 +21,7 @@ from convexreg.problem.solution import ACCURATE, Solution, Strength
 from convexreg.report import Report, Table
 from convexreg.routes.active_set.search import LassoSearch
 from convexreg.routes.judge import judge
+from convexreg.threads import one_pool
 
 MAX_STEPS = 2000  # the steps converge only linearly, and slowly where the objective is nearly flat
 CONVERGED = 1e-14  # a change in the weights, which are at most 1, that the checker could not tell
@@ -93,6 +94,7 @@ class Slopes(NamedTuple):
         return np.sign(coef) * (1 + (slopes > 0) + (slopes == 1))
 
 
+@one_pool
 def _at_each(model: Model, lam: Any, gamma: float, flat: int) -> StationaryPoint | list[StationaryPoint]:
     """The lams share their data and their lassos' warm starts."""
     if model.problem.layout.tasks > 1:

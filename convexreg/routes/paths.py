@@ -22,6 +22,7 @@ from convexreg.routes.active_set.reference import Points
 from convexreg.routes.conic import loss_blocks, rays
 from convexreg.routes.conic.frame import pattern
 from convexreg.routes.judge import Answer, is_held_by_penalty, judge
+from convexreg.threads import one_pool
 
 SAME_FIT = 1e-9  # of the largest y: a knot whose fit moves by more when solved anew was wrong
 KNOWN_KNOT = 1e-7  # the largest estimated error at which a knot still counts as exact
@@ -41,6 +42,7 @@ class Trace(NamedTuple):
     complete: bool = False  # whether the points are all the knots
 
 
+@one_pool
 def along(problem: Problem, ball: bool, values: Array, solve: Solver) -> Trace:
     route = next(route for route in table.ROUTES if route.accepts(problem))
     if route.trace is None and (points := active_set.trace(problem, ball, values)) is not None:

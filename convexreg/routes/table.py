@@ -22,6 +22,7 @@ from convexreg.routes.judge import Answer, judge
 from convexreg.routes.knots import route as knots
 from convexreg.routes.proximal import route as proximal
 from convexreg.routes.simplex import route as simplex
+from convexreg.threads import one_pool
 
 WELL_CONDITIONED = 1e-4  # of the largest singular value: least squares then keeps eight digits
 CANCELLING = 1e8  # terms of the fit this many times y round to about 1e-8 of it
@@ -118,6 +119,7 @@ def installed() -> list[str]:
 
 
 @np.errstate(all="ignore")  # a solve that runs away overflows; the certificate is the judge
+@one_pool
 def first_certified(
     problem: Problem, strength: Strength, routes: Sequence[Route], start: Solution | None = None
 ) -> Answer | None:
