@@ -83,3 +83,21 @@ def test_a_matrix_fraction_takes_its_limit(v):
     problem = cp.Problem(cp.Minimize(cp.matrix_frac(np.array(v), S) + cp.trace(S)))
     cr.refine(problem)
     close(problem.value, 2 * np.linalg.norm(v), 1e-9)
+
+
+def test_entries_that_double_thirty_times_are_certified():
+    x = cp.Variable(30)
+    problem = cp.Problem(cp.Minimize(x[-1]), [x[0] >= 1, x[1:] >= 2 * x[:-1]])
+    problem.solve("HIGHS")
+    assert cr.duals.kkt(problem).ok and cr.refine(problem).ok
+    np.testing.assert_allclose(x.value, 2.0 ** np.arange(30), rtol=1e-11)
+
+
+def test_a_matrix_fraction_in_a_penalty_gives_the_norm_that_it_stands_for():
+    def variational(beta):
+        S = cp.Variable((5, 5), symmetric=True)
+        return (cp.matrix_frac(beta, S) + cp.trace(S)) / 2
+
+    X, y = real.regression("datasets", "swiss", "Fertility")
+    fit, norm = (cr.Model(X, y, penalty).solve(lam=2000) for penalty in (variational, cp.norm2))
+    close(fit.objective, norm.objective, 1e-9)
