@@ -56,7 +56,7 @@ def inverse(program: Program, scales: Scales, D: Projection, shift: float) -> In
     if D.terms:
         L, R = D.left, D.right
         Rt = sp.csr_array((R.value, (R.term, R.row)), shape=(D.terms, m))
-        RtA = (Rt @ sp.csr_array((A.value, (A.row, A.col)), shape=(m, n))).tocoo()
+        RtA = (Rt @ A.matrix(m, n)).tocoo()
         parts.append((place[L.row], first_v + L.term, -L.value))
         parts.append((first_v + R.term, place[R.row], R.value))
         parts.append((first_v + RtA.row, RtA.col, RtA.data))
@@ -96,7 +96,7 @@ def _factor_sparse(matrix: Entries, size: int) -> Inverse:
 
     # SuperLU's own orderings spread a dense block through the factor, so put that block last.
     thin = matrix.where(~(thick[rows] | thick[columns]))
-    graph = sp.csr_array((thin.value, (thin.row, thin.col)), shape=(size, size))
+    graph = thin.matrix(size, size)
     order = reverse_cuthill_mckee(graph, symmetric_mode=True)
     order = order[np.argsort((degree * thick)[order], kind="stable")]
     place = np.argsort(order)

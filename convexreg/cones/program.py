@@ -26,6 +26,9 @@ class Entries(NamedTuple):
         i, j = np.nonzero(matrix)
         return Entries(rows[i], columns[j], matrix[i, j])
 
+    def matrix(self, rows: int, columns: int) -> Any:
+        return sp.csr_array((self.value, (self.row, self.col)), shape=(rows, columns))
+
     def where(self, mask: Array) -> Entries:
         return Entries(self.row[mask], self.col[mask], self.value[mask])
 
@@ -95,7 +98,7 @@ class Block:
         rows, moved_by = len(self.b), after - before
         shared = self.A.where(self.A.col < before)
         own = self.A.where(self.A.col >= before)
-        product = (sp.csr_array((shared.value, (shared.row, shared.col)), (rows, before)) @ M).tocoo()
+        product = (shared.matrix(rows, before) @ M).tocoo()
         return replace(
             self,
             c=np.concatenate([self.c[:before] @ M, self.c[before:]]),

@@ -119,7 +119,7 @@ def _tangent(block: Block, here: Array, size: Array) -> tuple[Block, Array, Any]
     target = np.concatenate([np.arange(len(kept)), len(kept) + np.cumsum(cones.opens[edge]) - 1])
     weights = np.concatenate([np.ones(len(kept)), normal[edge]])
     mix = sp.csr_array((weights, (target, np.append(kept, np.flatnonzero(edge)))), shape=(len(kept) + faces, len(s)))
-    A = (mix @ sp.csr_array((block.A.value, (block.A.row, block.A.col)), shape=(len(s), len(x)))).tocoo()
+    A = (mix @ block.A.matrix(len(s), len(x))).tocoo()
     entries = Entries(A.row.astype(int), A.col.astype(int), A.data).where(A.data != 0)
     shape = Cones.product([cones.take(kept), Cones.scalars(NONNEG, faces)])
     return Block(block.gradient(x), NOTHING, entries, np.zeros(len(shape.kind)), shape), x[len(here) :], mix

@@ -100,9 +100,9 @@ def falls_steadily(program: Program) -> bool:
     block, ray = program.block, backends.solve(program)
     if not ray.unbounded:
         return False
-    x, A = _without_noise(ray.point.x, program.size), _matrix(block.A, len(block.b), len(block.c))
+    x, A = _without_noise(ray.point.x, program.size), block.A.matrix(len(block.b), len(block.c))
     is_level = np.isin(block.cones.kind, (ZERO, NONNEG)) & (np.abs(A @ x) <= STRAIGHT * (abs(A) @ np.abs(x)))
-    level = sp.vstack([_matrix(block.Q, len(x), len(x)), A[is_level]], format="csr")
+    level = sp.vstack([block.Q.matrix(len(x), len(x)), A[is_level]], format="csr")
     x = _onto_null_space(level, x)
     terms = block.cones.shared(abs(A) @ np.abs(x)) + TINY
     outside = block.cones.project(A @ x / terms).z
@@ -114,16 +114,12 @@ def falls_steadily(program: Program) -> bool:
 def is_infeasible(program: Program) -> bool:
     """Whether the solver finds a z in the dual cone with A'z = 0 and b'z < 0. Then z'(b - A x) < 0 for every x."""
     block, z = program.block, _without_noise(backends.solve(program).point.z, 1 / program.row_size)
-    A = _matrix(block.A, len(block.b), len(block.c))
+    A = block.A.matrix(len(block.b), len(block.c))
     z = block.cones.project(_onto_null_space(A.T, z) * program.row_size).z / program.row_size
     # One entry of an exponential or power cone may be far smaller than the others, and still matter.
     sizes = np.where(np.isin(block.cones.kind, (EXP, POWER)), np.abs(z), block.cones.shared(np.abs(z)))
     cancels = np.abs(A.T @ z) <= EXACT * (abs(A.T) @ sizes)
     return bool(cancels.all() and block.b @ z < -STRAIGHT * np.abs(block.b) @ np.abs(z))
-
-
-def _matrix(entries: Entries, rows: int, columns: int) -> Any:
-    return sp.csr_array((entries.value, (entries.row, entries.col)), shape=(rows, columns))
 
 
 def _onto_null_space(M: Any, ray: Array) -> Array:
